@@ -41,13 +41,13 @@ impl Experiment {
         judge.has_enough(&self.rounds)
     }
 
-    /// Runs a round, and tells whether any of its trials was clean.
+    /// Runs a round, and tells whether any of its trials had the core to itself.
     pub fn run_round(&mut self, judge: &mut Judge) -> Result<bool, Error> {
         let round = self.round(Some(judge.quiet()))?;
         judge.learn(&round);
-        let clean = round.trials.iter().any(|trial| judge.is_clean(trial));
+        let ran_alone = round.trials.iter().any(|trial| judge.ran_alone(trial));
         self.rounds.push(round);
-        Ok(clean)
+        Ok(ran_alone)
     }
 
     fn round(&self, quiet: Option<[f64; 2]>) -> Result<Round, Error> {

@@ -37,7 +37,7 @@ use trials::{CANARIES, Judge};
 
 /// How long one child process may run.
 const TIME_LIMIT_SECONDS: u32 = 2;
-/// How long to go on without a clean trial.
+/// How long to go on without the core to ourselves.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long to go on in all: so much, and so much more for each loop.
 const BUDGET: Duration = Duration::from_secs(15);
@@ -105,9 +105,9 @@ pub fn measure(jobs: &[Job]) -> Vec<Result<Measurement, Error>> {
         jobs.iter().map(|job| check_host().and_then(|()| Experiment::new(job))).collect();
     let mut judge = Judge::new(canary_cycles());
     let deadline = Instant::now() + BUDGET + BUDGET_PER_JOB * jobs.len() as u32;
-    let mut last_clean = Instant::now();
+    let mut last_alone = Instant::now();
     let mut unfinished = true;
-    while unfinished && Instant::now() < deadline && last_clean.elapsed() < PATIENCE {
+    while unfinished && Instant::now() < deadline && last_alone.elapsed() < PATIENCE {
         let began = Instant::now();
         unfinished = false;
         for entry in &mut experiments {
@@ -117,9 +117,9 @@ pub fn measure(jobs: &[Job]) -> Vec<Result<Measurement, Error>> {
             }
             unfinished = true;
             match experiment.run_round(&mut judge) {
-                Ok(true) => last_clean = Instant::now(),
+                Ok(true) => last_alone = Instant::now(),
                 Ok(false) => std::thread::sleep(PAUSE),
-                Err(error) => (*entry, last_clean) = (Err(error), Instant::now()),
+                Err(error) => (*entry, last_alone) = (Err(error), Instant::now()),
             }
         }
         std::thread::sleep(SPACING.saturating_sub(began.elapsed()));

@@ -2,7 +2,8 @@
 //!
 //! A disturbance can halve a loop's speed for seconds on end, so the least of many times is not
 //! enough. Each trial is interleaved with canaries, loops that a disturbance always slows, and counts
-//! only if they ran at full speed throughout.
+//! only if they ran at full speed throughout. A light loop never draws the power that lifts a throttle,
+//! and isn't slowed by one: its trials count when its time is the same at two depths of the throttle.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,8 @@ pub(super) struct Canary {
     pub passes: u64,
 }
 
+const WIDE: usize = 0;
+const TIGHT: usize = 1;
 pub(super) const CANARIES: [Canary; 2] = [
     // Nops fill every slot of the renamer, so a thread on the other half of the core slows them.
     Canary { body: &[0x90; 479], passes: 80 },
@@ -34,6 +37,11 @@ const MAX_DRIFT: f64 = 0.005;
 const WANTED_TRIALS: usize = 150;
 const WANTED_ROUNDS: usize = 4;
 const MIN_TRIALS: usize = 5;
+/// How much slower the tight canary must be for a throttle to count as deeper, the trials that it
+/// takes at each depth, and how little a loop that is indifferent to the throttle differs between them.
+const DEEPER: f64 = 1.06;
+const TRIALS_AT_DEPTH: usize = 12;
+const INDIFFERENCE: f64 = 0.01;
 /// The difference between the halves of the line that is put down to the clock.
 const MAX_BEND: f64 = 0.01;
 /// The largest spread, as a share of the figure, that is still a measurement.
@@ -66,12 +74,38 @@ pub(super) enum Stop {
 }
 
 impl Trial {
-    pub fn is_within(&self, quiet: [f64; 2]) -> bool {
+    fn ran_at_full_speed(&self, canary: usize, quiet: [f64; 2]) -> bool {
         // A canary that seems too fast means that the chain, and so the clock, was slowed.
-        let is_quiet =
-            |i: usize| (0.85..=1.0 + CANARY_SLACK).contains(&(self.canaries[i] / quiet[i]));
-        is_quiet(0) && is_quiet(1) && self.drift <= MAX_DRIFT
+        (0.85..=1.0 + CANARY_SLACK).contains(&(self.canaries[canary] / quiet[canary]))
     }
+}
+
+/// The value that this share of the trials is below.
+fn quantile(trials: &[&Trial], share: f64, value: impl Fn(&Trial) -> f64) -> f64 {
+    let mut values: Vec<f64> = trials.iter().map(|trial| value(trial)).collect();
+    values.sort_by(f64::total_cmp);
+    values[(share * values.len() as f64) as usize]
+}
+
+/// The cycles by which each run is longer than the one before, and the line's bend to either side.
+fn slope(trials: &[&Trial]) -> (f64, f64) {
+    // Disturbance only adds time, but the very least is where the clock erred most.
+    let [short, middle, long] = [0, 1, 2].map(|run| quantile(trials, 0.04, |it| it.cycles[run]));
+    // The branch predictor can learn the end of a short run and not of a longer one, which puts a
+    // step in one half of the line.
+    let halves = [middle - short, long - middle];
+    let bend = (halves[1] - halves[0]).abs() / 2.0;
+    let mean = (halves[0] + halves[1]) / 2.0;
+    (if bend > MAX_BEND * mean { mean - bend } else { mean }, bend)
+}
+
+/// Whether the loop took the same under the lightest throttle that it met as under a deeper one.
+fn is_indifferent_to_throttle(mut trials: Vec<&Trial>) -> bool {
+    trials.sort_by(|a, b| a.canaries[TIGHT].total_cmp(&b.canaries[TIGHT]));
+    let Some(lightest) = trials.get(TRIALS_AT_DEPTH - 1) else { return false };
+    let limit = DEEPER * lightest.canaries[TIGHT];
+    let (light, deep) = trials.split_at(trials.partition_point(|it| it.canaries[TIGHT] < limit));
+    deep.len() >= TRIALS_AT_DEPTH && (slope(deep).0 / slope(light).0 - 1.0).abs() <= INDIFFERENCE
 }
 
 /// Knows what the canaries take on an undisturbed core.
@@ -123,40 +157,37 @@ impl Judge {
         self.quiet
     }
 
-    pub fn is_clean(&self, trial: &Trial) -> bool {
-        trial.is_within(self.quiet())
+    /// Whether the trial had the core to itself, at a steady clock.
+    pub fn ran_alone(&self, trial: &Trial) -> bool {
+        trial.ran_at_full_speed(WIDE, self.quiet) && trial.drift <= MAX_DRIFT
+    }
+
+    /// The trials of each round that count.
+    fn clean<'a>(&self, rounds: &'a [Round]) -> Vec<Vec<&'a Trial>> {
+        let alone = |round: &'a Round| round.trials.iter().filter(|trial| self.ran_alone(trial));
+        let any_depth = is_indifferent_to_throttle(rounds.iter().flat_map(alone).collect());
+        let counts = |trial: &&Trial| any_depth || trial.ran_at_full_speed(TIGHT, self.quiet);
+        rounds.iter().map(|round| alone(round).filter(counts).collect()).collect()
     }
 
     pub fn has_enough(&self, rounds: &[Round]) -> bool {
-        let clean =
-            |round: &Round| round.trials.iter().filter(|trial| self.is_clean(trial)).count();
-        rounds.iter().map(clean).sum::<usize>() >= WANTED_TRIALS
-            && rounds.iter().filter(|round| clean(round) > 0).count() >= WANTED_ROUNDS
+        let clean = self.clean(rounds);
+        clean.iter().map(Vec::len).sum::<usize>() >= WANTED_TRIALS
+            && clean.iter().filter(|trials| !trials.is_empty()).count() >= WANTED_ROUNDS
     }
 
     /// Cycles an iteration and their spread, when each run is `step` iterations longer than the
     /// one before. The slope leaves out what it costs to start and end a run.
     pub fn estimate(&self, rounds: &[Round], step: f64) -> Result<(f64, f64), Error> {
-        let trials = || rounds.iter().flat_map(|round| &round.trials);
-        let clean: Vec<_> = trials().filter(|trial| self.is_clean(trial)).collect();
+        let clean = self.clean(rounds).concat();
         if clean.len() < MIN_TRIALS {
-            return Err(Error::Noisy { clean: clean.len(), trials: trials().count() });
+            let trials = rounds.iter().map(|round| round.trials.len()).sum();
+            return Err(Error::Noisy { clean: clean.len(), trials });
         }
-        let quantile = |share: f64, value: &dyn Fn(&Trial) -> f64| {
-            let mut values: Vec<f64> = clean.iter().map(|trial| value(trial)).collect();
-            values.sort_by(f64::total_cmp);
-            values[(share * values.len() as f64) as usize]
-        };
-        // Disturbance only adds time, but the very least is where the clock erred most.
-        let [short, middle, long] = [0, 1, 2].map(|run| quantile(0.04, &|trial| trial.cycles[run]));
-        // The branch predictor can learn the end of a short run and not of a longer one, which puts a
-        // step in one half of the line.
-        let halves = [middle - short, long - middle].map(|cycles| cycles / step);
-        let bend = (halves[1] - halves[0]).abs() / 2.0;
-        let mean = (halves[0] + halves[1]) / 2.0;
-        let cycles = if bend > MAX_BEND * mean { mean - bend } else { mean };
-        let slope = |trial: &Trial| (trial.cycles[2] - trial.cycles[0]) / (2.0 * step);
-        let spread = bend.max((quantile(0.75, &slope) - quantile(0.25, &slope)) / 2.0);
+        let (cycles, bend) = slope(&clean);
+        let own_slope = |trial: &Trial| (trial.cycles[2] - trial.cycles[0]) / 2.0;
+        let range = quantile(&clean, 0.75, own_slope) - quantile(&clean, 0.25, own_slope);
+        let (cycles, spread) = (cycles / step, bend.max(range / 2.0) / step);
         if spread >= MAX_SPREAD * cycles {
             return Err(Error::Unsteady { low: (cycles - spread).max(0.0), high: cycles + spread });
         }
@@ -195,6 +226,17 @@ mod tests {
     fn a_steadily_shared_or_throttled_core_gives_no_figure() {
         let rounds = [round([120.0, 1.0], 3.0), round([80.0, 1.5], 3.0)];
         assert_eq!(estimate([80.0, 1.0], &rounds), Err(Error::Noisy { clean: 0, trials: 12 }));
+    }
+
+    #[test]
+    fn a_throttled_core_gives_a_figure_only_if_the_loop_does_not_feel_it() {
+        let at_two_depths = |light, deep| {
+            let rounds = [[80.0, 1.1], [80.0, 1.1], [80.0, 1.4], [80.0, 1.4]].into_iter();
+            let rounds = rounds.zip([light, light, deep, deep]).map(|(at, time)| round(at, time));
+            estimate([80.0, 1.0], &rounds.collect::<Vec<_>>())
+        };
+        assert_eq!(at_two_depths(16.0, 16.0), Ok((16.0, 0.0)));
+        assert_eq!(at_two_depths(2.2, 2.8), Err(Error::Noisy { clean: 0, trials: 24 }));
     }
 
     #[test]
