@@ -114,6 +114,8 @@ pub struct Uop {
     pub divider_cycles: u8,
     /// Cycles, beyond the first, for which its port takes no other uop.
     pub extra_port_cycles: u8,
+    /// Quarters of a cycle on top of those, for a unit that loses a cycle every few uops.
+    pub extra_port_quarters: u8,
     /// The bypass network that it works in. A value that changes network can be late.
     pub domain: Domain,
 }
@@ -205,6 +207,11 @@ impl Instruction {
 }
 
 impl Uop {
+    /// The cycles for which it takes its port, on average.
+    pub fn port_cycles(&self) -> f64 {
+        1.0 + f64::from(self.extra_port_cycles) + f64::from(self.extra_port_quarters) / 4.0
+    }
+
     /// Cycles from its start to its last result.
     pub fn latency(&self) -> u8 {
         self.outputs.iter().map(|output| output.latency).max().unwrap_or(0)

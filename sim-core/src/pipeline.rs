@@ -65,17 +65,17 @@ pub(crate) fn run<O: Observer>(
     graph.eliminate_moves(machine);
     let supply = front_end::supply(machine, block, options, Ideal::Nothing);
     let floor = || {
-        options
-            .lift
-            .as_ref()
-            .map_or_else(|| bounds::floor(machine, block, &graph, &supply), |_| 0.0)
+        options.lift.as_ref().map_or_else(
+            || bounds::floor(machine, block, &graph, &program, &supply, options),
+            |_| 0.0,
+        )
     };
     let mut pipeline = Pipeline {
         now: 0,
         supply: &supply,
         next_delivery: 0,
         queued: 0,
-        renamer: Renamer::new(machine, &program, options.min_cycles.min(4096) as usize + 256),
+        renamer: Renamer::new(machine, &program, options),
         steady_state: SteadyState::new(options, &floor),
     };
     let outcome = loop {
@@ -133,6 +133,8 @@ fn lifted<'a>(machine: &'a Machine, lift: Option<&Lift>) -> Cow<'a, Machine> {
             machine.issue_width *= 2;
             machine.retire_width *= 2;
             machine.moves_per_cycle = machine.moves_per_cycle.map(|moves| 2 * moves);
+            machine.issue_fetch_blocks *= 2;
+            machine.issue_limits.iter_mut().for_each(|limit| limit.count *= 2);
         }
         Some(Lift::PortChoice) => {
             let machine = machine.to_mut();

@@ -5,9 +5,10 @@ use std::ops::Range;
 use crate::alignment::{self, Commits, Pattern};
 use crate::back_end::Buffer;
 use crate::graph::Graph;
+use crate::grouping::{Limits, Tally};
 use crate::{
-    Block, Fusion, Lift, Machine, MoveElimination, PortSet, Reg, RegClass, UopId, UopKind, Via,
-    forwarding,
+    Block, Branch, Fusion, Instruction, Lift, Machine, MoveElimination, PortSet, Reg, RegClass,
+    Repeat, UopId, UopKind, Via, forwarding,
 };
 
 /// A wait for the uop that is `back` places earlier in the stream of all iterations.
@@ -40,11 +41,14 @@ pub(crate) struct Prepared {
     pub waits: Range<u32>,
     /// The end of the waits that follow those: stores that hold up its result but not its port.
     pub stores_end: u32,
+    /// The latency of its last result, and of its first.
     pub latency: u8,
+    pub first_result: u8,
     /// The part of its consumers' waits that vanishes when it is an eliminated move.
     pub move_latency: u8,
     pub divider_cycles: u8,
-    pub extra_port_cycles: u8,
+    /// How long it holds its port beyond the first cycle.
+    pub extra_quarters: u16,
     /// When it is a load that crosses a line.
     pub splits: Pattern,
     /// Whether one of its results is a general register.
@@ -59,7 +63,12 @@ pub(crate) struct Slot {
     pub uops: Range<u32>,
     /// How many slots, from this one on, must issue in one cycle.
     pub group: u16,
-    pub issues_alone: bool,
+    /// Whether it must be the first of its cycle, and whether the last.
+    pub starts_group: bool,
+    pub ends_group: bool,
+    pub starts_fetch_block: bool,
+    /// What it counts toward the limits of a group, with the slots that must issue with it.
+    pub tally: Tally,
     /// Whether it finishes an entry of the uop queue.
     pub leaves_queue: bool,
     /// The entries that it takes of each [`Buffer`].
@@ -125,14 +134,28 @@ impl Program {
                 waits: first_wait..registers_end,
                 stores_end: program.waits.len() as u32,
                 latency: uop.latency(),
+                first_result: uop.outputs.iter().map(|it| it.latency).min().unwrap_or(0),
                 move_latency: if elimination == MoveElimination::Off { 0 } else { uop.latency() },
                 divider_cycles: if lift == Some(&Lift::Divider) { 0 } else { uop.divider_cycles },
-                extra_port_cycles: uop.extra_port_cycles,
+                extra_quarters: 4 * u16::from(uop.extra_port_cycles)
+                    + u16::from(uop.extra_port_quarters),
                 splits: Pattern::default(),
                 writes_integer: uop.outputs.iter().any(|o| o.reg.class() == RegClass::Integer),
                 overwrites: bits.fold(0, |all, bit| all | bit),
             });
             program.add_to_slot(uop, id, elimination);
+        }
+        if let Some(limits) = Limits::of(machine) {
+            for slot in &mut program.slots {
+                let uops = &graph.uops[slot.uops.start as usize..slot.uops.end as usize];
+                uops.iter().for_each(|(_, uop)| slot.tally.add(limits.tally(uop)));
+            }
+        }
+        if machine.issues_whole_instructions {
+            program.keep_instructions_whole(block);
+        }
+        if machine.issue_fetch_blocks > 0 && block.repeat != Repeat::Unrolled {
+            program.mark_fetch_blocks(machine, block);
         }
         if machine.stores_pair_within_line {
             program.pair_stores(graph);
@@ -154,7 +177,10 @@ impl Program {
             self.slots.push(Slot {
                 uops: number..number,
                 group: 1,
-                issues_alone: uop.kind == UopKind::Merge,
+                starts_group: uop.kind == UopKind::Merge,
+                ends_group: uop.kind == UopKind::Merge,
+                starts_fetch_block: false,
+                tally: Tally::default(),
                 leaves_queue,
                 takes: [0; Buffer::COUNT],
                 in_line_of_last_store: None,
@@ -179,6 +205,44 @@ impl Program {
                     RegClass::Other | RegClass::Temporary => {}
                 }
             }
+        }
+    }
+
+    fn keep_instructions_whole(&mut self, block: &Block) {
+        let instruction = |slot: &Slot| self.uops[slot.uops.start as usize].id.instruction as usize;
+        for slots in self.slots.chunk_by_mut(|a, b| instruction(a) == instruction(b)) {
+            if block.instructions[instruction(&slots[0])].decoding.microcode_uops > 0 {
+                slots.iter_mut().for_each(|slot| slot.tally = Tally::default());
+                slots[0].starts_group = true;
+                slots[slots.len() - 1].ends_group = true;
+            } else if let [first, second] = slots {
+                first.group = 2;
+                first.tally.add(std::mem::take(&mut second.tally));
+            }
+        }
+    }
+
+    fn mark_fetch_blocks(&mut self, machine: &Machine, block: &Block) {
+        let window = |address: u64| address / u64::from(machine.uop_cache_window);
+        let end =
+            |it: &Instruction| window(it.address.wrapping_add(it.length.into()).wrapping_sub(1));
+        // A slot's instruction, and the branch that is fused into that or else it again.
+        let pair = |slot: &Slot| {
+            let number = self.uops[slot.uops.start as usize].id.instruction as usize;
+            let fused = block.instructions.get(number + 1).filter(|it| it.fused_with_previous);
+            (&block.instructions[number], fused.unwrap_or(&block.instructions[number]))
+        };
+        let Some((_, mut before)) = self.slots.last().map(pair) else { return };
+        for slot in self.slots.iter_mut().filter(|it| self.uops[it.uops.start as usize].id.uop == 0)
+        {
+            let (first, last) = pair(slot);
+            slot.starts_fetch_block =
+                before.branch == Branch::Taken || end(before) != window(first.address);
+            let reaches_into_next = end(last) != window(first.address);
+            for _ in 0..u8::from(slot.starts_fetch_block) + u8::from(reaches_into_next) {
+                slot.tally.enter_fetch_block();
+            }
+            before = last;
         }
     }
 

@@ -14,6 +14,9 @@ const REMEMBERED: usize = 256;
 const AFTERGLOW: Time = 2;
 /// A run that hasn't settled goes on, to at most this many times its minimum length.
 const MAX_STRETCH: u32 = 16;
+/// A run with chance in it goes on to this many times, unless it is this near to the floor.
+const CHANCE_STRETCH: u32 = 2;
+const AT_FLOOR: f64 = 1.01;
 /// The base of the polynomial hash over iterations.
 const BASE: u64 = 0x0100_0000_01b3_2d95;
 
@@ -26,6 +29,8 @@ pub(crate) struct Iteration {
     pub history: u64,
     /// A hash of the rest of the machine's state.
     pub state: u64,
+    /// Whether some of the run was left to chance, so that it never repeats.
+    pub by_chance: bool,
 }
 
 pub(crate) struct SteadyState<'a> {
@@ -67,27 +72,30 @@ impl<'a> SteadyState<'a> {
         self.retired.push(iteration.retired);
         let count = self.retired.len();
         if self.options.stop_on_recurrence
+            && !iteration.by_chance
             && let Some(earlier) = self.recurrence(iteration)
         {
             self.outcome = Some(self.mean(earlier, true));
         } else if count >= (self.options.min_iterations.max(2) * self.stretch) as usize
             && iteration.retired as Cycle >= self.options.min_cycles * self.stretch
         {
-            self.finish_or_stretch();
+            self.finish_or_stretch(iteration.by_chance);
         }
     }
 
     /// Retirement comes in bursts, so the run's middle iteration may be early or late. The mean is
     /// taken from the one nearby that agrees best with the trend. A mean below the floor is
     /// retirement catching up with work that ran ahead, so then the run hasn't settled.
-    fn finish_or_stretch(&mut self) {
+    fn finish_or_stretch(&mut self, by_chance: bool) {
         let (count, rate, floor) = (self.retired.len(), trend(&self.retired), (self.floor)());
         let miss = |outcome: &Outcome| (outcome.cycles_per_iteration - rate).abs();
+        let is_short = by_chance && self.stretch < CHANCE_STRETCH;
         let is_last_try = self.stretch == MAX_STRETCH;
         self.outcome = (count.div_ceil(3)..=count * 2 / 3)
             .map(|first| self.mean(first, false))
             .filter(|outcome| is_last_try || outcome.cycles_per_iteration + 1e-9 >= floor)
-            .min_by(|a, b| miss(a).total_cmp(&miss(b)));
+            .min_by(|a, b| miss(a).total_cmp(&miss(b)))
+            .filter(|it| !is_short || it.cycles_per_iteration <= floor * AT_FLOOR);
         self.stretch *= 2;
     }
 

@@ -23,7 +23,7 @@ pub fn by_instruction(study: &Study, steady: &SteadyState, limit: Limit) -> Vec<
         (Limit::Ports, _, Some(&(ports, cycles))) => {
             let mut weights = each(|_| 0);
             for (index, uop) in confined(study, ports) {
-                weights[index] += 1.0 + f64::from(uop.extra_port_cycles);
+                weights[index] += uop.port_cycles();
             }
             (cycles, weights)
         }

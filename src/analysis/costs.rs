@@ -51,7 +51,7 @@ fn cost(
     let mut port_pressure = vec![0.0; machine.ports.len()];
     for record in records {
         if let Some(port) = record.port {
-            port_pressure[port.index()] += 1.0 + f64::from(uop_of(record).extra_port_cycles);
+            port_pressure[port.index()] += uop_of(record).port_cycles();
         }
     }
     let mean = |wait: fn(&UopRecord) -> u32| {
@@ -101,7 +101,7 @@ pub fn reciprocal_throughput(machine: &Machine, instruction: &Instruction) -> f6
     let uops = || instruction.uops.iter().filter(|uop| !uop.ports.is_empty());
     let ports = uops().map(|uop| uop.ports).unique().map(|ports| {
         let confined = uops().filter(|uop| uop.ports.is_subset(ports));
-        confined.map(|uop| 1.0 + f64::from(uop.extra_port_cycles)).sum::<f64>() / ports.len() as f64
+        confined.map(|uop| uop.port_cycles()).sum::<f64>() / ports.len() as f64
     });
     let others = [
         instruction.issued_uops() as f64 / f64::from(machine.issue_width),

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use mca_sim::{Branch, Chain, Dependency, PortSet, RegClass, Uop, UopKind, Via};
 
 use super::attribution::{chain_latencies, confined};
-use super::study::{Study, instructions_of};
+use super::study::{NOISE, Study, instructions_of};
 use crate::report::Limit;
 use crate::words::{count, list};
 
@@ -31,9 +31,11 @@ pub fn bottleneck(study: &Study, kind: Limit, name: &str) -> String {
             }
         }
         (Limit::Issue, ..) => {
-            let uops = count(instructions().map(|i| i.issued_uops()).sum(), "uop");
+            let issued: usize = instructions().map(|i| i.issued_uops()).sum();
             let width = study.machine().issue_width.min(study.machine().retire_width);
-            format!("issue width, {uops} at {width} a cycle")
+            let has_gaps = study.bounds.issue > issued as f64 / f64::from(width) * (1.0 + NOISE);
+            let gaps = if has_gaps { ", less where neighbours can't issue together" } else { "" };
+            format!("issue width, {} at {width} a cycle{gaps}", count(issued, "uop"))
         }
         (Limit::FrontEnd, ..) => format!("front end, {}", front_end_work(study, name)),
         _ => "out-of-order window, which fills before enough iterations overlap".into(),
@@ -55,6 +57,9 @@ fn front_end_work(study: &Study, part: &str) -> String {
         "fetch" => format!("{bytes} to fetch"),
         _ if !microcode.is_empty() => format!("{uops}, with microcode for {microcode}"),
         "front end" if study.bounds.decoders.is_some() => format!("{uops} that need the decoders"),
+        "front end" if study.machine().issue_fetch_blocks > 0 => {
+            format!("{uops}, cut up by cache lines and {}", count(taken, "taken branch"))
+        }
         "front end" => format!("{uops} and {}", count(taken, "taken branch")),
         part if taken > 1 => format!("{uops} from the {part}, with {taken} taken branches"),
         part => format!("{uops} from the {part}"),

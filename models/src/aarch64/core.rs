@@ -155,7 +155,7 @@ impl Core {
             let is_vector =
                 instruction.dataflow().results.iter().any(|reg| reg.class() == RegClass::Vector);
             let ports = if is_vector { self.units.vector } else { self.units.alu };
-            timing.ports = Some([PortUse { ports, cycles: 1 }].into_iter().collect());
+            timing.ports = Some([PortUse { ports, cycles: 1, quarters: 0 }].into_iter().collect());
             (timing.latency, timing.is_guess) = (GUESSED_LATENCY, true);
         }
         Ok(timing)

@@ -1,6 +1,6 @@
 //! What an instruction form costs on one core, and the words that tables and rules say it in.
 
-use mca_sim::{Domain, PortSet};
+use mca_sim::{Domain, PortSet, Uop};
 use smallvec::SmallVec;
 
 /// The most uops of one kind that a timing can ask for.
@@ -13,6 +13,20 @@ pub struct PortUse {
     pub ports: PortSet,
     /// The cycles for which it holds the port.
     pub cycles: u8,
+    /// Quarters of a cycle on top of those.
+    pub quarters: u8,
+}
+
+impl PortUse {
+    /// A uop that only takes these ports.
+    pub(crate) fn uop(&self) -> Uop {
+        Uop {
+            ports: self.ports,
+            extra_port_cycles: self.cycles - 1,
+            extra_port_quarters: self.quarters,
+            ..Uop::default()
+        }
+    }
 }
 
 /// What an instruction form costs, apart from its loads and stores.
@@ -204,7 +218,11 @@ fn ports(
         let (times, term) = counted.unwrap_or(("1", term));
         let (label, cycles) = term.split_once('*').unwrap_or((term, "1"));
         let ports = port_set(label).ok_or_else(|| format!("this core has no ports `{label}`"))?;
-        let port_use = PortUse { ports, cycles: number::<std::num::NonZeroU8>(cycles)?.get() };
+        let (whole, fraction) = cycles.split_once('.').unwrap_or((cycles, "0"));
+        let quarters = ["0", "25", "5", "75"].iter().position(|&it| it == fraction);
+        let quarters = quarters.ok_or_else(|| format!("`{cycles}` must end in .25, .5 or .75"))?;
+        let cycles = number::<std::num::NonZeroU8>(whole)?.get();
+        let port_use = PortUse { ports, cycles, quarters: quarters as u8 };
         uses.extend(std::iter::repeat_n(port_use, count(times)?.into()));
         if uses.len() > MAX_UOPS.into() {
             return Err(format!("`{text}` has more than the limit of {MAX_UOPS} uops"));

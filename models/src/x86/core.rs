@@ -130,9 +130,6 @@ pub(crate) struct Units {
     pub vector_store_data: PortSet,
     /// The ports that take no vector work while 512-bit uops are in flight.
     pub closed_by_512: PortSet,
-    /// Stands for the renamer's limit on eliminated moves and additions, where it has one.
-    pub elimination: PortSet,
-    pub vector_elimination: PortSet,
 }
 
 #[derive(Clone, Debug)]
@@ -176,8 +173,6 @@ impl Core {
             indexed_store_address: either("indexed_store_address", "store_address")?,
             store_data: unit("store_data")?,
             vector_store_data: either("vector_store_data", "store_data")?,
-            elimination: unit("elimination").unwrap_or_default(),
-            vector_elimination: unit("vector_elimination").unwrap_or_default(),
             closed_by_512: unit("closed_by_512").unwrap_or_default(),
         };
         let eliminates_moves = machine.integer_move_elimination != MoveElimination::Off;

@@ -82,7 +82,7 @@ impl Core {
         if timing.ports.is_none() {
             let is_vector = instruction.operand_registers().any(|register| !register.is_gpr());
             let ports = if is_vector { self.units.vector } else { self.units.alu };
-            timing.ports = Some([PortUse { ports, cycles: 1 }].into_iter().collect());
+            timing.ports = Some([PortUse { ports, cycles: 1, quarters: 0 }].into_iter().collect());
             (timing.latency, timing.is_guess) = (GUESSED_LATENCY, true);
         }
         Ok(timing)

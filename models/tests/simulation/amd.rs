@@ -26,6 +26,40 @@ fn the_op_cache_gives_a_line_a_cycle_and_the_predictor_a_window() {
     assert_eq!(looped_at("ZEN3", 62, &[NOP; 11]).cycles(), 2.0);
 }
 
+/// The cycles that a cluster of instructions adds to a loop of 72 ops, most of them nops.
+fn added_by(cluster: &str, count: usize) -> f64 {
+    let body = [vec![NOP; 18], vec![cluster; count], vec![NOP; 53 - count]].concat();
+    looped("ZEN3", &body).cycles() - 12.0
+}
+
+#[test]
+fn a_dispatch_group_takes_only_so_many_ops_of_a_kind() {
+    const RORX: &str = "c463fbf0c001";
+    assert_eq!([added_by(RORX, 4), added_by(RORX, 5)], [0.0, 1.0]);
+    assert_eq!(added_by("4c0f40c8", 8), 2.0); // cmovo
+    assert_eq!([added_by("4c8b0e", 6), added_by("4c8b0e", 12)], [0.0, 1.0]); // mov r9, [rsi]
+    assert_eq!(added_by("c5f96ed0", 4), 2.0); // vmovd xmm2, eax
+    assert_eq!(added_by("c5f9dbd3", 24), 0.0); // vpand
+}
+
+#[test]
+fn a_dispatch_group_spans_at_most_two_fetch_blocks() {
+    let at = |offset| looped_at("ZEN3", offset, &[NOP; 13]).cycles();
+    assert_eq!([at(63), at(62), at(60)], [3.0, 2.5, 2.33]);
+}
+
+#[test]
+fn the_ops_of_one_instruction_are_dispatched_together_and_microcode_alone() {
+    // lea r8, [rax+rbx+1] is two ops, and mulx r10, r11, [rsi+rbx] three.
+    assert_near(repeated("ZEN3", &[NOP, NOP, NOP, "4c8d441801"], 7), 7.0);
+    assert_eq!(looped("ZEN3", &[&["c462a3f6141e"][..], &[NOP; 20]].concat()).cycles(), 5.0);
+}
+
+#[test]
+fn a_permute_of_two_ops_runs_four_times_in_five_cycles() {
+    assert_near(repeated("ZEN3", &["c4e3fd00d001"], 12), 15.1); // vpermq ymm2, ymm0, 1
+}
+
 #[test]
 fn a_compare_with_memory_does_not_fuse() {
     let fuses =

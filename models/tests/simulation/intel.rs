@@ -298,7 +298,17 @@ fn the_newest_cores_have_dividers_too() {
 #[test]
 fn lion_cove_eliminates_six_moves_a_cycle() {
     let run = looped("ARL", &[MOV_RCX_RDX; 23]);
-    assert_eq!((run.bounds().issue, run.bounds().ports[0].1), (3.0, 4.0));
+    assert_eq!((run.bounds().issue, run.cycles()), (23.0 / 6.0, 3.83));
+    assert_eq!(looped("ARL moves_per_cycle=[8,8]", &[MOV_RCX_RDX; 23]).bounds().issue, 3.0);
+}
+
+#[test]
+fn golden_cove_renames_a_reload() {
+    let reload = ["488906", "488b06", IMUL_RAX_RAX]; // mov [rsi], rax; mov rax, [rsi]
+    assert_eq!(
+        [looped("SKL", &reload).chain() > 6.0, looped("ADL", &reload).chain() == 3.0],
+        [true; 2]
+    );
 }
 
 #[test]

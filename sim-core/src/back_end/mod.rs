@@ -5,6 +5,7 @@
 //! which it issues: it books the first free cycle of its port at or after its inputs. No cycle has
 //! to search the scheduler, and the result is the same as if each did.
 
+mod binding;
 mod buffers;
 mod dispatch;
 mod move_elimination;
@@ -14,8 +15,8 @@ mod renamer;
 mod retirement;
 mod scheduler;
 
+pub(crate) use binding::MAX_SCHEDULERS;
 pub(crate) use buffers::Buffer;
-pub(crate) use dispatch::MAX_SCHEDULERS;
 pub(crate) use renamer::Renamer;
 
 /// The element at `index` of a list by time, which grows as the run does.

@@ -33,7 +33,7 @@ impl Calendar {
 
     /// Books the first `count` free cycles from `from` on. Where an older uop has a booking among
     /// them, real hardware would have delayed that one instead; the unit's total work is the same.
-    fn book_next(&mut self, unit: usize, mut from: Time, count: u8) {
+    fn book_next(&mut self, unit: usize, mut from: Time, count: u16) {
         for _ in 0..count {
             from = self.first_free(unit, from);
             self.book(unit, from);
@@ -46,6 +46,8 @@ pub(super) struct Ports {
     dividers: Calendar,
     /// The cycles in which each port delivers a result, where that is a limit.
     buses: Calendar,
+    /// For each port, the quarters of a cycle that its uops have taken and that are not booked yet.
+    owed: [u8; Port::LIMIT],
 }
 
 impl Ports {
@@ -55,6 +57,7 @@ impl Ports {
             ports: Calendar { units: count, words },
             buses: Calendar { units: count, words: Vec::new() },
             dividers: Calendar { units: count, words: Vec::new() },
+            owed: [0; Port::LIMIT],
         }
     }
 
@@ -93,9 +96,18 @@ impl Ports {
     #[inline(always)]
     pub fn book(&mut self, port: Port, uop: &Prepared, start: Time) {
         self.ports.book(port.index(), start);
-        if uop.extra_port_cycles | uop.divider_cycles != 0 {
-            self.ports.book_next(port.index(), start, uop.extra_port_cycles);
-            self.dividers.book_next(port.index(), start, uop.divider_cycles);
+        if uop.extra_quarters | u16::from(uop.divider_cycles) != 0 {
+            let owed = &mut self.owed[port.index() % Port::LIMIT];
+            let quarters = u16::from(*owed) + uop.extra_quarters;
+            *owed = (quarters % 4) as u8;
+            self.ports.book_next(port.index(), start, quarters / 4);
+            self.dividers.book_next(port.index(), start, uop.divider_cycles.into());
         }
+    }
+
+    /// What the bookings don't show, for telling when a run repeats.
+    pub fn state(&self) -> u64 {
+        let words = self.owed.as_chunks().0.iter();
+        words.fold(0, |state, &word| state << 2 | u64::from_le_bytes(word))
     }
 }

@@ -8,10 +8,11 @@ use super::ports::Ports;
 use super::retirement::Retirement;
 use super::scheduler::Scheduler;
 use crate::addresses::mix;
+use crate::grouping::Group;
 use crate::observer::{Observer, Run, Time};
 use crate::program::{Execution, Prepared, Program, Slot};
 use crate::steady_state::Iteration;
-use crate::{Machine, Port, Stall};
+use crate::{Machine, Options, Port, Stall};
 
 /// The start of a uop from before the run.
 const LONG_AGO: Time = Time::MIN / 2;
@@ -19,6 +20,7 @@ const LONG_AGO: Time = Time::MIN / 2;
 pub(crate) struct Renamer<'a> {
     machine: &'a Machine,
     program: &'a Program,
+    empty_group: Group,
     reorder_buffer: Entries,
     buffers: Vec<(Buffer, Entries)>,
     move_slots: MoveSlots,
@@ -42,10 +44,11 @@ pub(crate) struct Renamer<'a> {
 }
 
 impl<'a> Renamer<'a> {
-    pub fn new(machine: &'a Machine, program: &'a Program, expected_cycles: usize) -> Self {
+    pub fn new(machine: &'a Machine, program: &'a Program, options: &Options) -> Self {
+        let expected_cycles = options.min_cycles.min(4096) as usize + 256;
         let mut demand = [0; Port::LIMIT];
         for uop in program.uops.iter().filter(|uop| uop.execution == Execution::Port) {
-            let share = 840 * (1 + u32::from(uop.extra_port_cycles)) / uop.ports.len() as u32;
+            let share = 210 * (4 + u32::from(uop.extra_quarters)) / uop.ports.len() as u32;
             for port in uop.ports.iter() {
                 demand[port.index()] = share.saturating_add(demand[port.index()]);
             }
@@ -53,6 +56,7 @@ impl<'a> Renamer<'a> {
         Self {
             machine,
             program,
+            empty_group: Group::empty(machine, options.simple_front_end),
             reorder_buffer: Entries::new(machine.reorder_buffer),
             buffers: Buffer::scarce(machine, program),
             move_slots: MoveSlots::new(machine),
@@ -91,41 +95,49 @@ impl<'a> Renamer<'a> {
         }
         if let Some(dispatcher) = self.dispatcher.as_mut().filter(|it| it.stalled_until <= now) {
             let slots = program.slots[self.next_slot..].iter().chain(program.slots.iter().cycle());
-            let group = slots.take((*queued).min(width.into()) as usize);
+            let mut group = self.empty_group;
+            let group = slots.take((*queued).min(width.into()) as usize).take_while(|slot| {
+                let has_room = group.has_room_for(slot);
+                group.add(slot);
+                has_room
+            });
             dispatcher.begin_group(
                 group.flat_map(|slot| {
                     &program.uops[slot.uops.start as usize..slot.uops.end as usize]
                 }),
             );
         }
+        let mut group = self.empty_group;
         for position in 0..width.min(self.machine.reorder_buffer) {
             let slot = &program.slots[self.next_slot];
-            if let Some(cause) = self.obstacle(slot, position, *queued, now) {
+            if let Some(cause) = self.obstacle(slot, &group, *queued, now) {
                 return observer.stalled(now, cause);
             }
+            group.add(slot);
             let retired = self.issue(slot, position, now, observer);
             *queued -= u32::from(slot.leaves_queue);
             self.next_slot += 1;
             if self.next_slot == program.slots.len() {
                 self.next_slot = 0;
                 self.phase = (self.phase + 1) & (program.period - 1);
-                let state = self.state(position, *queued, now);
+                let state = self.state(&group, *queued, now);
                 let history = std::mem::take(&mut self.history);
-                finished(Iteration { issued: now, retired, history, state });
+                let by_chance = self.dispatcher.as_ref().is_some_and(Dispatcher::has_used_chance);
+                finished(Iteration { issued: now, retired, history, state, by_chance });
             }
-            if slot.issues_alone && width > 1 {
+            if slot.ends_group && position + 1 < width {
                 return observer.stalled(now, Stall::Grouping);
             }
         }
     }
 
-    /// What keeps `slot` from issuing at `position` in this cycle's group.
+    /// What keeps `slot` from joining this cycle's group.
     #[inline(always)]
-    fn obstacle(&self, slot: &Slot, position: u16, queued: u32, now: Time) -> Option<Stall> {
+    fn obstacle(&self, slot: &Slot, group: &Group, queued: u32, now: Time) -> Option<Stall> {
         if queued == 0 {
             return Some(Stall::FrontEnd);
         }
-        if position > 0 && (slot.issues_alone || position + slot.group > self.machine.issue_width) {
+        if !group.has_room_for(slot) {
             return Some(Stall::Grouping);
         }
         for (buffer, entries) in &self.buffers {
@@ -207,9 +219,6 @@ impl<'a> Renamer<'a> {
             }
         };
         let (ready, port, started, mut counts_from) = if at_rename {
-            if let Some(dispatcher) = self.dispatcher.as_mut().filter(|_| uop.move_latency > 0) {
-                dispatcher.eliminate(uop, now);
-            }
             let ready = inputs.max(now);
             (ready, None, ready, ready - Time::from(uop.move_latency))
         } else {
@@ -270,12 +279,14 @@ impl<'a> Renamer<'a> {
     }
 
     /// A hash of the state that the history of the uops in flight doesn't tell.
-    fn state(&self, position: u16, queued: u32, now: Time) -> u64 {
+    fn state(&self, group: &Group, queued: u32, now: Time) -> u64 {
         let chooser =
             self.dispatcher.as_ref().map_or_else(|| self.chooser.state(), |it| it.state(now));
-        let parts = [self.move_slots.state(now), chooser, self.retirement.state(now)];
-        parts
-            .into_iter()
-            .fold(u64::from(self.phase) << 48 | u64::from(position) << 32 | u64::from(queued), mix)
+        let parts =
+            [self.move_slots.state(now), chooser, self.retirement.state(now), self.ports.state()];
+        parts.into_iter().fold(
+            u64::from(self.phase) << 48 | u64::from(group.size) << 32 | u64::from(queued),
+            mix,
+        )
     }
 }

@@ -5,9 +5,9 @@ mod ports;
 
 use crate::front_end::{self, Ideal, Supply};
 use crate::graph::Graph;
-use crate::{
-    Block, Dependency, Error, Fusion, Machine, MoveElimination, Options, PortSet, RegClass, Source,
-};
+use crate::grouping::{self, Group, Limits};
+use crate::program::Program;
+use crate::{Block, Dependency, Error, Fusion, Machine, Options, PortSet, Source};
 
 /// Lower bounds on the cycles of one iteration.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +22,7 @@ pub struct Bounds {
     pub loop_buffer: Option<f64>,
     /// The whole front end, taken branches included, feeding a back end that never stalls.
     pub front_end: f64,
-    /// The issue width.
+    /// The issue width, and the limits on what can issue together.
     pub issue: f64,
     /// Each set of ports with the work that only it can do, busiest first.
     pub ports: Vec<(PortSet, f64)>,
@@ -47,12 +47,15 @@ pub struct Chain {
 pub fn bounds(machine: &Machine, block: &Block, options: &Options) -> Result<Bounds, Error> {
     crate::pipeline::check(machine, block, options)?;
     let mut graph = Graph::new(machine, block, None);
+    let program = Program::new(machine, block, &graph, None);
     graph.eliminate_moves(machine);
 
     let supply = |ideal| front_end::supply(machine, block, options, ideal);
     let real = supply(Ideal::Nothing);
     let legacy = [Source::Decoders, Source::Microcode];
     let predecodes = machine.predecode_width > 0 && real.cycles_from(&[Source::Decoders]).is_some();
+    let issue = issue(machine, block, &program);
+    let fetch_blocks = Some(fetch_blocks(machine, &program, options)).filter(|&it| it > issue);
     Ok(Bounds {
         predecoder: predecodes
             .then(|| supply(Ideal::Decoders).cycles_from(&[Source::Decoders]))
@@ -62,8 +65,8 @@ pub fn bounds(machine: &Machine, block: &Block, options: &Options) -> Result<Bou
             .and_then(|_| supply(Ideal::Predecoder).cycles_from(&legacy)),
         uop_cache: real.cycles_from(&[Source::UopCache]),
         loop_buffer: real.replayed_copies().map(|_| front_end(machine, block, &real)),
-        front_end: front_end(machine, block, &real),
-        issue: moves(machine, &graph).max(issue(machine, block)),
+        front_end: front_end(machine, block, &real).max(fetch_blocks.unwrap_or(0.0)),
+        issue,
         ports: ports::pressure(machine, &graph),
         divider: ports::divider(block),
         chain: chain::longest_cycle(&graph),
@@ -72,10 +75,22 @@ pub fn bounds(machine: &Machine, block: &Block, options: &Options) -> Result<Bou
 }
 
 /// The highest of the bounds that a loop can run right at. `graph` has its moves eliminated.
-pub(crate) fn floor(machine: &Machine, block: &Block, graph: &Graph, supply: &Supply) -> f64 {
+pub(crate) fn floor(
+    machine: &Machine,
+    block: &Block,
+    graph: &Graph,
+    program: &Program,
+    supply: &Supply,
+    options: &Options,
+) -> f64 {
     let ports = ports::pressure(machine, graph).first().map_or(0.0, |&(_, cycles)| cycles);
     let chain = chain::longest_cycle(graph).map_or(0.0, |chain| chain.cycles);
-    let others = [front_end(machine, block, supply), issue(machine, block), ports::divider(block)];
+    let others = [
+        front_end(machine, block, supply),
+        issue(machine, block, program),
+        ports::divider(block),
+        fetch_blocks(machine, program, options),
+    ];
     others.into_iter().fold(ports.max(chain), f64::max)
 }
 
@@ -83,8 +98,20 @@ fn slots(block: &Block) -> usize {
     block.instructions.iter().map(|instruction| instruction.issued_uops()).sum()
 }
 
-fn issue(machine: &Machine, block: &Block) -> f64 {
-    slots(block) as f64 / f64::from(machine.issue_width.min(machine.retire_width))
+fn issue(machine: &Machine, block: &Block, program: &Program) -> f64 {
+    let by_width = slots(block) as f64 / f64::from(machine.issue_width.min(machine.retire_width));
+    match Limits::of(machine) {
+        Some(_) => by_width.max(grouping::cycles(Group::empty(machine, true), &program.slots)),
+        None => by_width,
+    }
+}
+
+/// The cycles of the groups when the ends of fetch blocks also cut them short.
+fn fetch_blocks(machine: &Machine, program: &Program, options: &Options) -> f64 {
+    match machine.issue_fetch_blocks {
+        0 => 0.0,
+        _ => grouping::cycles(Group::empty(machine, options.simple_front_end), &program.slots),
+    }
 }
 
 fn front_end(machine: &Machine, block: &Block, supply: &Supply) -> f64 {
@@ -96,18 +123,6 @@ fn front_end(machine: &Machine, block: &Block, supply: &Supply) -> f64 {
             .cycles_from(&[Source::Decoders, Source::Microcode, Source::UopCache])
             .unwrap_or(0.0),
     }
-}
-
-/// The cycles that the renamer needs for eliminated moves alone.
-fn moves(machine: &Machine, graph: &Graph) -> f64 {
-    let kinds = [RegClass::Integer, RegClass::Vector].into_iter().zip(machine.moves_per_cycle);
-    let cycles = kinds.filter(|_| machine.has_coprocessor()).map(|(class, width)| {
-        let moves =
-            graph.uops.iter().filter(|(_, uop)| machine.elimination_of(uop) == MoveElimination::On);
-        moves.filter(|(_, uop)| uop.outputs[0].reg.class() == class).count() as f64
-            / f64::from(width)
-    });
-    cycles.fold(0.0, f64::max)
 }
 
 /// The longest chain of one pass through a block: the time from its inputs to its last result.

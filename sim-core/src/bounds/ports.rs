@@ -14,7 +14,7 @@ pub(super) fn pressure(machine: &Machine, graph: &Graph) -> Vec<(PortSet, f64)> 
     let mut work = BTreeMap::<PortSet, f64>::new();
     for (_, uop) in &graph.uops {
         if !uop.ports.is_empty() && machine.elimination_of(uop) == MoveElimination::Off {
-            *work.entry(uop.ports).or_default() += 1.0 + f64::from(uop.extra_port_cycles);
+            *work.entry(uop.ports).or_default() += uop.port_cycles();
         }
     }
     for (ports, cycles) in alignment_costs(machine, graph) {
@@ -59,7 +59,7 @@ fn alignment_costs(machine: &Machine, graph: &Graph) -> Vec<(PortSet, f64)> {
     let commits =
         Commits::new(machine, &graph.visits).zip(stores().next()).map(|(commits, first)| {
             let same = stores().filter(|uop| uop.ports == first.ports);
-            let busy: f64 = same.map(|uop| 1.0 + f64::from(uop.extra_port_cycles)).sum();
+            let busy: f64 = same.map(|uop| uop.port_cycles()).sum();
             (first.ports, (commits.mean() * first.ports.len() as f64 - busy).max(0.0))
         });
     split_loads.chain(commits).collect()

@@ -10,7 +10,10 @@ pub(super) fn deliver(machine: &Machine, uops: u16, stall: u16, cycles: &mut Vec
     }
     let idle = |count: u16| std::iter::repeat_n(Delivery::of(0, Source::Microcode), count.into());
     let width = machine.microcode_width;
-    let bursts = (0..uops).step_by(width.into()).map(|done| (uops - done).min(width));
+    let mut bursts = (0..uops).step_by(width.into()).map(|done| (uops - done).min(width));
+    if let Some(last) = cycles.last_mut().filter(|_| machine.issues_whole_instructions) {
+        last.uops += u32::from(bursts.next().unwrap_or(0));
+    }
     cycles.extend(idle(stall / 2));
     cycles.extend(bursts.map(|burst| Delivery::of(burst.into(), Source::Microcode)));
     cycles.extend(idle(stall - stall / 2));

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Machine;
 use crate::back_end::MAX_SCHEDULERS;
+use crate::grouping::MAX_ISSUE_LIMITS;
 use crate::{Error, Port};
 
 const WIDTH: RangeInclusive<u16> = 1..=64;
@@ -33,7 +34,8 @@ impl Machine {
         }
         check!(WIDTH => decoders, microcode_width, issue_width, retire_width, uop_cache_line,
             uop_cache_window_lines, uop_cache_ways, uop_cache_reads);
-        check!(WIDTH_OR_NONE => predecode_width, uop_cache_width, move_elimination_slots);
+        check!(WIDTH_OR_NONE => predecode_width, uop_cache_width, move_elimination_slots,
+            issue_fetch_blocks);
         check!(BUFFER => uop_cache_sets, uop_queue, reorder_buffer, scheduler, load_queue,
             store_queue, integer_registers, vector_registers, coprocessor_queue);
         check!(2..=256 => instruction_queue);
@@ -61,6 +63,10 @@ impl Machine {
         self.moves_per_cycle
             .iter()
             .try_for_each(|&moves| within("moves_per_cycle", moves, WIDTH))?;
+        if self.issue_limits.len() > MAX_ISSUE_LIMITS {
+            return refuse("issue_limits", format!("must have at most {MAX_ISSUE_LIMITS} entries"));
+        }
+        self.issue_limits.iter().try_for_each(|it| within("issue_limits", it.count, WIDTH))?;
         self.validate_ports()
     }
 
@@ -76,8 +82,10 @@ impl Machine {
             ("result_buses", &self.result_buses),
             ("return_bus", &self.return_bus),
         ];
-        let optional = optional.into_iter().filter(|(_, label)| !label.is_empty());
-        for (key, label) in alternating.chain(split).chain(optional).chain(order) {
+        let limited = self.issue_limits.iter().map(|limit| ("issue_limits", &limit.ports));
+        let excepted = self.issue_limits.iter().map(|limit| ("issue_limits", &limit.except));
+        let optional = optional.into_iter().chain(excepted).filter(|(_, label)| !label.is_empty());
+        for (key, label) in alternating.chain(split).chain(optional).chain(order).chain(limited) {
             if self.port_set(label).is_none() {
                 let ports = self.ports.join(", ");
                 return refuse(key, format!("names `{label}`, but the ports are {ports}"));

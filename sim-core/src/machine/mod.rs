@@ -77,6 +77,14 @@ pub struct Machine {
 
     /// Fused uops renamed in one cycle.
     pub issue_width: u16,
+    /// Limits on the uops of one kind among those.
+    pub issue_limits: Vec<IssueLimit>,
+    /// The fetch blocks that they can come from; 0 for any number. A block ends at a taken branch
+    /// and with each window of the uop cache, and an instruction can lie in two.
+    pub issue_fetch_blocks: u16,
+    /// Whether the two slots of an instruction issue in one cycle, and microcode in cycles of its
+    /// own. The microcode sequencer then comes after the uop queue, and starts at no cost.
+    pub issues_whole_instructions: bool,
     /// Fused uops retired in one cycle.
     pub retire_width: u16,
     /// Fused uops between issue and retirement.
@@ -115,15 +123,15 @@ pub struct Machine {
     pub move_elimination_slots: u16,
     /// Cycles before a freed slot can be used again.
     pub move_elimination_delay: u16,
-
-    /// Eliminated moves of general and of vector registers in one cycle, on a core with a coprocessor.
+    /// Moves of general and of vector registers that the renamer can do by itself in one cycle. An
+    /// addition that it does counts as one.
     pub moves_per_cycle: [u16; 2],
 
     /// The ports. A name is a prefix and one last character, such as `p0` or `FP3`.
     pub ports: Vec<String>,
     /// How the renamer binds a uop to one of its ports.
     pub port_choice: PortChoice,
-    /// On a core with a coprocessor, the integer ports in the order in which they win ties.
+    /// On a core with a coprocessor, the ALUs in the order in which they are preferred.
     pub port_order: Vec<String>,
     /// Sets of ports whose uops take them in turn, whatever [`Self::port_choice`] says.
     pub alternating_ports: Vec<String>,
@@ -160,6 +168,19 @@ pub struct Machine {
     pub stores_pair_within_line: bool,
     /// Whether every load waits for the store before it, unless their addresses are known to differ.
     pub may_alias: bool,
+}
+
+/// The most uops of one kind that can issue in one cycle.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IssueLimit {
+    /// A uop counts if all its ports are among these.
+    pub ports: String,
+    /// Unless they are all among these.
+    #[serde(default)]
+    pub except: String,
+    /// The limit.
+    pub count: u16,
 }
 
 /// One part of a split scheduler.
@@ -250,6 +271,9 @@ impl Default for Machine {
             lsd: false,
             lsd_copies: Vec::new(),
             issue_width: 4,
+            issue_limits: Vec::new(),
+            issue_fetch_blocks: 0,
+            issues_whole_instructions: false,
             retire_width: 4,
             reorder_buffer: 128,
             scheduler: 64,

@@ -68,15 +68,10 @@ impl Builder<'_> {
         // A vector move names its source twice.
         inputs.dedup();
         let timing = &self.code.timing;
-        let on = |port_use: &PortUse| Uop {
-            ports: port_use.ports,
-            extra_port_cycles: port_use.cycles - 1,
-            ..Uop::default()
-        };
         let (mut carrier, others) = self
             .arithmetic
             .split_last()
-            .map_or((Uop::default(), &[][..]), |(last, others)| (on(last), others));
+            .map_or((Uop::default(), &[][..]), |(last, others)| (last.uop(), others));
         if timing.idiom == Idiom::Move
             && inputs.len() == 1
             && results.len() == 1
@@ -90,7 +85,7 @@ impl Builder<'_> {
         carrier.divider_cycles = timing.divider;
         self.uops.push(carrier);
         self.uops.extend(
-            others.iter().map(|other| Uop { inputs: smallvec![STARTED.into()], ..on(other) }),
+            others.iter().map(|other| Uop { inputs: smallvec![STARTED.into()], ..other.uop() }),
         );
     }
 

@@ -20,6 +20,7 @@ pub(super) fn split(
         lowered.uops.iter_mut().filter(|uop| uop.kind == UopKind::Compute && !uop.ports.is_empty())
     {
         uop.extra_port_cycles = uop.extra_port_cycles.saturating_mul(2).saturating_add(1);
+        uop.extra_port_quarters = uop.extra_port_quarters.saturating_mul(2);
         uop.divider_cycles = uop.divider_cycles.saturating_mul(2);
     }
     if core.parameters.splits_wide_vectors {
