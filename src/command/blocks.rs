@@ -27,6 +27,7 @@ use crate::measure;
 const BATCH: usize = 1024;
 
 pub fn run(cli: &Cli, path: &Path) -> anyhow::Result<()> {
+    crate::find::refuse_choices(&cli.selection)?;
     let choice = Choice::new(&cli.cpu)?;
     let isa = choice.isa(None);
     let offset = match cli.simulation.alignment_offset {

@@ -39,7 +39,10 @@ pub fn run(cli: &Cli) -> anyhow::Result<Exit> {
 
     let found = match &finder {
         Some(finder) => finder.find(&selection)?,
-        None => vec![find::from_bytes(choice.isa(baseline), &typed_bytes(cli)?)?],
+        None => {
+            find::refuse_choices(&selection)?;
+            vec![find::from_bytes(choice.isa(baseline), &typed_bytes(cli)?)?]
+        }
     };
     if let Some(emit) = &selection.emit {
         find::emit(&found, emit, cli.output.syntax())?;

@@ -9,6 +9,7 @@ use mca_models::{Flow, Isa};
 use super::assembly::Assembled;
 use super::file::Contents;
 use crate::binary::{Image, Library};
+use crate::cli::select::{LoopChoice, Selection};
 use crate::flow::{block, is_loop};
 use crate::subject::Function;
 
@@ -92,6 +93,19 @@ pub(super) fn regions(assembled: &Assembled) -> Result<Contents> {
             .with_context(|| format!("in region `{name}`"))
     };
     Ok(Contents::Blocks(image.isa, assembled.regions.iter().map(region).collect::<Result<_>>()?))
+}
+
+/// A block is taken whole, with none of its inner branches taken.
+pub fn refuse_choices(selection: &Selection) -> Result<()> {
+    match (selection.loops, selection.path) {
+        (LoopChoice::Index(number @ 1..), _) => {
+            bail!("there is no loop {number}: bare or marked code is one block; leave out --loop")
+        }
+        (_, Some(number @ 1..)) => {
+            bail!("there is no path {number}: bare or marked code has one path; leave out --path")
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The blocks that have one of these names, or all of them if none is given.

@@ -38,6 +38,7 @@ pub(super) fn find(path: &Path, selection: &Selection, context: Context) -> Resu
         read(path, &name, selection, context).with_context(|| format!("can't analyse {name}"))?;
     let (isa, for_apple, (functions, failures)) = match contents {
         Contents::Blocks(isa, blocks) => {
+            blocks::refuse_choices(selection)?;
             (isa, false, (blocks::named(blocks, &selection.functions)?, Vec::new()))
         }
         Contents::Functions(library) => {

@@ -11,6 +11,7 @@ mod query;
 
 use std::path::{Path, PathBuf};
 
+pub use blocks::refuse_choices;
 pub use emit::emit;
 pub use error::Error;
 use mca_models::Isa;

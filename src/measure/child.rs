@@ -14,6 +14,8 @@ use std::ptr;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
+use perf_event::events::Hardware;
+
 use super::layout::{CODE, LINE, PAGE, SCRATCH, STATE};
 use super::program::{CHAIN_LENGTH, ITERATIONS_BEGUN, LAST_BRANCH, Program};
 use super::solver::Plan;
@@ -40,8 +42,13 @@ const COUNTS_CYCLES: f64 = 4.0;
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 
 /// Runs a round. A trial is clean when each canary takes its `quiet` cycles; without them,
-/// the round only checks the plan.
-pub(super) fn run(program: &Program, plan: &Plan, quiet: Option<[f64; 2]>) -> Result<Round, Stop> {
+/// the round only checks the plan. It reads `clock` if this machine has that.
+pub(super) fn run(
+    program: &Program,
+    plan: &Plan,
+    quiet: Option<[f64; 2]>,
+    clock: Clock,
+) -> Result<Round, Stop> {
     let system = |error: io::Error| Stop::System(error.to_string());
     let (mut reader, writer) = io::pipe().map_err(system)?;
     let mut signal_stack = vec![0u8; 1 << 16];
@@ -52,7 +59,7 @@ pub(super) fn run(program: &Program, plan: &Plan, quiet: Option<[f64; 2]>) -> Re
         0 => unsafe {
             confine(&writer, &mut signal_stack);
             if load(program, plan).is_some() {
-                make_trials(program, plan, quiet, &writer);
+                make_trials(program, plan, quiet, Timer::new(clock), &writer);
             } else {
                 send(&writer, &[NO_MEMORY]);
             }
@@ -181,11 +188,13 @@ unsafe fn load(program: &Program, plan: &Plan) -> Option<()> {
 struct Timer(Option<perf_event::Counter>);
 
 impl Timer {
-    fn new() -> Self {
-        let cycles =
-            perf_event::Builder::new().kind(perf_event::events::Hardware::CPU_CYCLES).build();
+    fn new(clock: Clock) -> Self {
+        if clock == Clock::TimeStamp {
+            return Self(None);
+        }
+        let counter = perf_event::Builder::new().kind(Hardware::CPU_CYCLES).build();
         let mut timer =
-            Self(cycles.and_then(|mut counter| counter.enable().map(|()| counter)).ok());
+            Self(counter.and_then(|mut counter| counter.enable().map(|()| counter)).ok());
         // A virtual machine can offer a counter that never moves.
         if timer.now() == timer.now() {
             timer.0 = None;
@@ -243,8 +252,13 @@ unsafe fn check(program: &Program, plan: &Plan, timer: &mut Timer, pipe: &PipeWr
     })
 }
 
-unsafe fn make_trials(program: &Program, plan: &Plan, quiet: Option<[f64; 2]>, pipe: &PipeWriter) {
-    let mut timer = Timer::new();
+unsafe fn make_trials(
+    program: &Program,
+    plan: &Plan,
+    quiet: Option<[f64; 2]>,
+    mut timer: Timer,
+    pipe: &PipeWriter,
+) {
     if timer.0.is_some() {
         send(pipe, &[COUNTS_CYCLES]);
     }

@@ -5,13 +5,15 @@ use super::path::Path;
 use super::program::Program;
 use super::solver::{self, FILLS, Plan};
 use super::trials::{Judge, Round, Stop};
-use super::{Error, Job, Measurement, TIME_LIMIT_SECONDS};
+use super::{Clock, Error, Job, Measurement, TIME_LIMIT_SECONDS};
 
 pub(super) struct Experiment {
     path: Path,
     plan: Plan,
     program: Program,
     rounds: Vec<Round>,
+    /// The clock of the first round that had the core to itself.
+    clock: Option<Clock>,
 }
 
 impl Experiment {
@@ -21,7 +23,8 @@ impl Experiment {
         for (path, (fill, _)) in itertools::iproduct!(&Path::variants(job)?, FILLS) {
             let attempt = solver::plan(path, fill).and_then(|plan| {
                 let program = Program::new(path, &plan);
-                let experiment = Self { path: path.clone(), plan, program, rounds: Vec::new() };
+                let experiment =
+                    Self { path: path.clone(), plan, program, rounds: Vec::new(), clock: None };
                 experiment.round(None).map(|_| experiment)
             });
             match attempt {
@@ -46,15 +49,20 @@ impl Experiment {
         let round = self.round(Some(judge.quiet()))?;
         judge.learn(&round);
         let ran_alone = round.trials.iter().any(|trial| judge.ran_alone(trial));
+        self.clock = self.clock.or(ran_alone.then_some(round.clock));
         self.rounds.push(round);
         Ok(ran_alone)
     }
 
     fn round(&self, quiet: Option<[f64; 2]>) -> Result<Round, Error> {
+        // A counter can be too unsteady to read, as some virtual ones are. So the two clocks take
+        // turns, the counter more often, until one has worked.
+        let in_turn = if self.rounds.len() % 4 == 3 { Clock::TimeStamp } else { Clock::Cycles };
+        let clock = self.clock.unwrap_or(in_turn);
         #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-        let round = super::child::run(&self.program, &self.plan, quiet);
+        let round = super::child::run(&self.program, &self.plan, quiet, clock);
         #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-        let round = Err((Stop::System(Error::Host.to_string()), quiet).0);
+        let round = Err((Stop::System(Error::Host.to_string()), quiet, clock).0);
         let text = |step: usize| {
             self.path.steps.get(step).map_or("a branch", |step| &step.text).to_owned()
         };
@@ -73,7 +81,8 @@ impl Experiment {
     pub fn conclude(&self, judge: &Judge) -> Result<Measurement, Error> {
         let step = self.plan.starts[0].iterations as f64 * self.path.copies as f64;
         let (cycles, spread) = judge.estimate(&self.rounds, step)?;
-        Ok(Measurement { cycles, spread, clock: self.rounds[0].clock, data: self.describe() })
+        let clock = self.clock.unwrap_or(Clock::TimeStamp);
+        Ok(Measurement { cycles, spread, clock, data: self.describe() })
     }
 
     fn describe(&self) -> String {
@@ -92,5 +101,31 @@ impl Experiment {
             (true, copies) => text += &format!(" of a loop of {copies} copies"),
         }
         text
+    }
+}
+
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    /// The first round of `add eax, eax; dec rcx; jnz`, after its working plan has been spoilt.
+    fn spoilt(spoil: impl Fn(&mut Path, &mut Plan)) -> Option<Error> {
+        let code = mca_models::Isa::X86_64.decode_all(b"\x01\xc0\x48\xff\xc9\x75\xf9", 0).unwrap();
+        let mut experiment = Experiment::new(&Job::of_block(&code, 0)).unwrap();
+        spoil(&mut experiment.path, &mut experiment.plan);
+        experiment.program = Program::new(&experiment.path, &experiment.plan);
+        experiment.round(None).err()
+    }
+
+    #[test]
+    fn a_loop_that_does_not_end_is_stopped() {
+        let error = spoilt(|_, plan| plan.starts[0].registers = [0; 16]);
+        assert_eq!(error, Some(Error::Hang(TIME_LIMIT_SECONDS)));
+    }
+
+    #[test]
+    fn an_instruction_that_the_cpu_refuses_is_named() {
+        let error = spoilt(|path, _| path.steps[0].bytes = vec![0x0f, 0x0b]); // ud2
+        assert_eq!(error, Some(Error::Unsupported { instruction: "add eax, eax".into() }));
     }
 }

@@ -136,14 +136,21 @@ fn profiles_features_build_scripts_and_both_manglings() {
 #[test]
 fn a_wrapper_is_used_and_an_interrupted_build_leaves_no_trace() {
     use std::os::unix::fs::PermissionsExt;
-    // The first compilation sends cargo what Ctrl-C sends.
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    // The first compilation does what Ctrl-C does: it interrupts every process of the job.
     let script = "#!/bin/sh\ncase \"$*\" in *'--crate-name demo'*)\n\
-        [ -e interrupted ] || { touch interrupted; kill -INT $PPID; exit 1; }\nesac\nexec \"$@\"\n";
+        [ -e interrupted ] || { touch interrupted; kill -INT 0; exit 1; }\nesac\nexec \"$@\"\n";
     let project = project("", &[("wrapper", script)]);
     let wrapper = project.path().join("wrapper");
     fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
-    let run = || mca(["inline"]).dir(&project).env("RUSTC_WRAPPER", &wrapper);
-    assert_ne!(run().run().code, Some(0));
+    let run = || {
+        let mut run = mca(["inline"]).dir(&project).env("RUSTC_WRAPPER", &wrapper);
+        run.command.process_group(0);
+        run
+    };
+    // Where the tests are started with the signal ignored, only the wrapper's failure is left.
+    let status = run().command.output().unwrap().status;
+    assert!(status.signal() == Some(2) || status.code() == Some(101), "{status}");
     assert_eq!(vector_bits(run()), 128);
 }
 

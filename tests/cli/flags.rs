@@ -88,6 +88,16 @@ fn mistakes_in_the_flags_exit_with_2() {
 }
 
 #[test]
+fn bare_code_has_one_loop_and_one_path() {
+    on_skylake(SQUARE).args(["--loop", "0", "--path", "0"]).exits(0);
+    assert_contains(&on_skylake(SQUARE).args(["--loop", "2"]).fails(1), "there is no loop 2");
+    let blocks = mca(["--blocks", "-", "--path", "1"]).stdin(SQUARE);
+    assert_contains(&blocks.fails(1), "there is no path 1");
+    let raw = mca(["--file", "-", "--raw", "--loop", "1"]).stdin(*b"\x48\x01\xd8");
+    assert_contains(&raw.fails(1), "there is no loop 1");
+}
+
+#[test]
 fn a_missing_instruction_is_an_error_alone_and_a_cell_among_others() {
     assert_contains(&mca(["--hex", AVX2, "--arch", "SNB"]).fails(1), "vpaddd");
     let report = mca(["--hex", AVX2, "--arch", "SNB,HSW"]).json();
@@ -156,6 +166,11 @@ fn an_output_that_cant_be_written_is_named() {
     assert_contains(&missing, "can't write no/such/folder.html");
     if cfg!(target_os = "linux") {
         assert_contains(&on_skylake(SQUARE).args(["--html", "/dev/full"]).fails(1), "No space");
+        let mut run = on_skylake(SQUARE);
+        let full = std::fs::File::create("/dev/full").unwrap();
+        let output = run.command.stdout(full).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert_contains(&String::from_utf8_lossy(&output.stderr), "can't write to standard output");
     }
 }
 

@@ -4,12 +4,14 @@
 //! the loop, and each array lies in its own buffer. The inputs left over are then tried, one by
 //! one, on each branch that goes the wrong way.
 
+mod buffers;
+
 use std::collections::BTreeSet;
 
 use super::Error;
 use super::arrays::{NUDGE, Observations, Roles, required_alignment};
 use super::emulator::{Emulator, Inputs, Position, REGISTERS, Slot};
-use super::layout::{ARRAYS, LINE, PAGE, POINTEE};
+use super::layout::{LINE, POINTEE};
 use super::path::Path;
 
 /// What memory can be filled with, in the order of trying.
@@ -22,13 +24,8 @@ pub(super) const FILLS: [(u64, &str); 6] = [
     (POINTEE, "memory filled with one pointer"),
 ];
 
-/// The smallest L1 cache of the CPUs that are modelled has 64 sets of 8 lines.
-const SETS: u64 = 64;
-const MAX_LINES_IN_SET: usize = 7;
-const MAX_LINES: u64 = 320;
-/// The longest run, in iterations and in instructions. Longer bursts can meet a power throttle.
+/// The longest run. Longer bursts can meet a power throttle.
 const MAX_ITERATIONS: u64 = 240;
-const MAX_INSTRUCTIONS: u64 = 24_000;
 const MIN_ITERATIONS: u64 = 3;
 /// A bound that no index reaches.
 const FAR: i64 = 1 << 30;
@@ -98,7 +95,7 @@ pub(super) fn plan(path: &Path, fill: u64) -> Result<Plan, Error> {
                 solver.goals.push((Goal::End { strides }, ender));
                 solver.place_arrays();
                 match solver.repair().map(|()| solver.plan()) {
-                    Ok(Some(plan)) if fits_cache(&plan.lines) => return Ok(plan),
+                    Ok(Some(plan)) if buffers::fits_cache(&plan.lines) => return Ok(plan),
                     Ok(plan) => too_large |= plan.is_some(),
                     Err(stop) => furthest = furthest.max(stop),
                 }
@@ -113,11 +110,6 @@ pub(super) fn plan(path: &Path, fill: u64) -> Result<Plan, Error> {
         return Err(Error::Footprint);
     }
     Err(Error::NoData { instruction: path.steps[furthest.step].text.clone() })
-}
-
-fn fits_cache(lines: &BTreeSet<u64>) -> bool {
-    let in_set = |set| lines.iter().filter(|&line| line % SETS == set).count();
-    (0..SETS).all(|set| in_set(set) <= MAX_LINES_IN_SET)
 }
 
 impl Solver<'_> {
@@ -143,83 +135,6 @@ impl Solver<'_> {
         let nudged = Observations::of(self.path, &self.inputs.moved(input, NUDGE));
         let slope = value(&nudged).wrapping_sub(value(&self.observe()));
         Some((i128::from(wanted) * i128::from(NUDGE)).checked_div(slope.into())? as i64)
-    }
-
-    /// A stride that is held in a register would be zero. Makes it step over whole lines for an
-    /// array, and by one for the counter.
-    fn choose_strides(&mut self) {
-        let arrays = self.roles.arrays.iter().map(|array| (array.steps[0], Some(&array.steps)));
-        for (step, accesses) in arrays.chain([(self.exit, None)]) {
-            let seen = self.observe();
-            let mut movers = self.roles.stride_movers(step).into_iter();
-            let mover = movers.find(|&(input, change)| {
-                change % NUDGE == 0
-                    && self.is_invariant(input)
-                    && input != REGISTERS + step
-                    && self.inputs.values[input].is_none()
-            });
-            let Some((input, change)) = mover.filter(|_| seen.stride(step) == 0) else { continue };
-            let value = accesses.map_or(1, |steps| {
-                let (low, high) = self.extent(&seen, steps, 1);
-                let lines = high.abs_diff(low).min(PAGE).div_ceil(LINE) | 1;
-                (lines * LINE).div_ceil(change.unsigned_abs() / NUDGE as u64)
-            });
-            self.inputs.values[input] = Some(value);
-        }
-    }
-
-    /// The bytes that some accesses cover in so many iterations, from the first one's address.
-    fn extent(&self, seen: &Observations, steps: &[usize], iterations: u64) -> (i64, i64) {
-        itertools::iproduct!(steps, [0, iterations - 1]).fold(
-            (0, 0),
-            |(low, high), (&step, iteration)| {
-                let offset =
-                    seen.at(Position { iteration, step }).wrapping_sub(seen.first(steps[0]));
-                let offset = offset.clamp(-FAR, FAR);
-                let size = self.path.steps[step].memory[0].memory_size().size() as i64;
-                (low.min(offset), high.max(offset + size))
-            },
-        )
-    }
-
-    /// As many as the cache is likely to hold, and a multiple of three.
-    fn most_iterations(&self) -> u64 {
-        let seen = self.observe();
-        let bytes = self.roles.arrays.iter().map(|array| {
-            seen.stride(array.steps[0]).unsigned_abs().min(LINE * array.steps.len() as u64)
-        });
-        let most = (MAX_LINES * LINE / bytes.sum::<u64>().max(1))
-            .min(MAX_INSTRUCTIONS / self.path.steps.len() as u64)
-            .clamp(MIN_ITERATIONS, MAX_ITERATIONS);
-        // Runs of whole multiples of 16 iterations end at the same place in their lines.
-        if most >= 96 { most / 48 * 48 } else { most / 3 * 3 }
-    }
-
-    /// Gives each array a buffer, if an input is left to point at it.
-    fn place_arrays(&mut self) {
-        let seen = self.observe();
-        let mut next = ARRAYS as i64;
-        // A load waits for a recent store whose address has the same low 12 bits, so the arrays start
-        // as far apart in those as they can. That also spreads them over the cache's sets.
-        let stagger = (SETS / self.roles.arrays.len().max(1) as u64).max(1) as i64 * LINE as i64;
-        for array in &self.roles.arrays {
-            let needs = |&&step: &&usize| required_alignment(&self.path.steps[step].iced);
-            let step = *array.steps.iter().rev().max_by_key(needs).unwrap_or(&array.steps[0]);
-            let (low, high) = self.extent(&seen, &array.steps, self.iterations);
-            let offset = seen.first(step).wrapping_sub(seen.first(array.steps[0])).clamp(-FAR, FAR);
-            let goal = Goal::Place { step, address: (next - low + offset) & -(LINE as i64) };
-            let placed =
-                array.pointers.iter().filter(|&&input| self.is_free(input)).find_map(|&input| {
-                    let mut solver = self.clone();
-                    solver.goals.push((goal, input));
-                    solver.settle().then_some(solver)
-                });
-            if let Some(solver) = placed {
-                *self = solver;
-                let pages = ((high - low) as u64 + 2 * LINE).div_ceil(PAGE) + 1;
-                next += (pages * PAGE) as i64 + stagger;
-            }
-        }
     }
 
     /// Steers each goal's input in turn, and tells whether all goals came to be met.
@@ -337,61 +252,4 @@ impl Solver<'_> {
 }
 
 #[cfg(all(test, target_arch = "x86_64"))]
-mod tests {
-    use super::*;
-    use crate::measure::Job;
-
-    const RAX: usize = 0;
-    const RCX: usize = 1;
-    const RDX: usize = 2;
-    const RSI: usize = 6;
-    const RDI: usize = 7;
-
-    fn plan_of(hex: &str) -> Result<Plan, Error> {
-        let code = mca_models::Isa::X86_64.decode_all(&hex::decode(hex).unwrap(), 0).unwrap();
-        plan(&Path::variants(&Job::of_block(&code, 0))?[0], 0)
-    }
-
-    #[test]
-    fn sets_the_bound_and_gives_each_array_an_aligned_buffer() {
-        // mov eax, [rsi+rcx*4]; mov [rdi+rcx*4], eax; inc rcx; cmp rcx, rdx; jne
-        let plan = plan_of("8b048e89048f48ffc14839d175f2").unwrap();
-        assert_eq!(plan.arrays, 2);
-        for Start { iterations, registers, .. } in plan.starts {
-            assert_eq!(registers[RDX] - registers[RCX], iterations);
-            assert_eq!((registers[RSI] % LINE, registers[RDI] % LINE), (0, 0));
-            assert!(registers[RSI].abs_diff(registers[RDI]) >= 4 * iterations);
-        }
-    }
-
-    #[test]
-    fn passes_a_bounds_check() {
-        // cmp rcx, rsi; jae out; add al, [rdi+rcx]; inc rcx; dec rdx; jne
-        let Start { iterations, registers, .. } =
-            &plan_of("4839f1734002040f48ffc148ffca75f0").unwrap().starts[2];
-        assert!(registers[RSI] >= registers[RCX] + iterations);
-    }
-
-    #[test]
-    fn puts_a_spilled_pointer_in_memory() {
-        // mov rax, [rsp+8]; mov [rax+rcx*8], rcx; inc rcx; cmp rcx, rdx; jne
-        let start = &plan_of("488b44240848890cc848ffc14839d175ef").unwrap().starts[0];
-        assert_eq!(start.slots[0].address, start.registers[4] + 8);
-        assert!(start.slots[0].value >= ARRAYS);
-    }
-
-    #[test]
-    fn moves_a_stride_and_a_divisor_off_zero() {
-        // mov [rdi], al; add rdi, rsi; xor edx, edx; div rcx; dec rbx; jne
-        let start = &plan_of("88074801f731d248f7f148ffcb75f1").unwrap().starts[0];
-        assert_eq!((start.registers[RSI], start.registers[RAX]), (LINE, 0));
-        assert_ne!(start.registers[RCX], 0);
-    }
-
-    #[test]
-    fn names_the_branch_that_no_data_gets_past() {
-        // cmp eax, eax; je out; dec rcx; jne
-        let error = plan_of("39c0744048ffc975f7").unwrap_err();
-        assert_eq!(error, Error::NoData { instruction: "je 0x44".into() });
-    }
-}
+mod tests;
