@@ -24,8 +24,8 @@ const MAX_COUNT: u8 = 64;
 pub(crate) struct Tally([u8; 16]);
 
 impl Tally {
-    pub fn enter_fetch_block(&mut self) {
-        self.0[BLOCKS] += 1;
+    pub fn set_fetch_blocks(&mut self, entered: u8) {
+        self.0[BLOCKS] = entered;
     }
 
     pub fn add(&mut self, other: Self) {

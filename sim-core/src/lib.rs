@@ -51,7 +51,7 @@ pub use effects::*;
 pub use graph::{Dependency, UopId, Via, dependencies};
 pub use machine::{IssueLimit, Machine, MoveElimination, PortChoice, Scheduler};
 pub use options::*;
-pub use pipeline::simulate;
+pub use pipeline::{simulate, simulate_moved};
 pub use recorder::trace;
 pub use trace::*;
 pub use units::*;

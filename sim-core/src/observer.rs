@@ -28,6 +28,11 @@ pub(crate) trait Observer {
     /// Follows `scheduled` for each of the slot's uops.
     fn issued(&mut self, now: Time, slot: &Slot, retired: Time) {}
     fn stalled(&mut self, now: Time, cause: Stall) {}
+
+    /// An error if it can't take more cycles after `now`.
+    fn has_room(&self, _now: Time) -> Result<(), crate::Error> {
+        Ok(())
+    }
 }
 
 impl Observer for () {

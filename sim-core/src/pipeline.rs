@@ -1,6 +1,7 @@
 //! The pipeline, cycle by cycle.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use crate::addresses::mix;
 use crate::back_end::Renamer;
@@ -17,6 +18,27 @@ use crate::{
 /// Runs `block` on `machine` until its throughput is known.
 pub fn simulate(machine: &Machine, block: &Block, options: &Options) -> Result<Outcome, Error> {
     run(machine, block, options, &mut ())
+}
+
+/// As [`simulate`], with the code moved up by each of these numbers of bytes. Placements that look the
+/// same from behind the front end are run once.
+pub fn simulate_moved(
+    machine: &Machine,
+    block: &Block,
+    shifts: &[u64],
+    options: &Options,
+) -> Result<Vec<Outcome>, Error> {
+    let mut experiment = Experiment::new(machine, block, options)?;
+    let (mut placements, mut outcomes) = (Vec::new(), Vec::<Outcome>::new());
+    for &shift in shifts {
+        let placement = experiment.place(shift);
+        outcomes.push(match placements.iter().position(|earlier| *earlier == placement) {
+            Some(earlier) => outcomes[earlier].clone(),
+            None => experiment.run(&placement.0, &mut ())?,
+        });
+        placements.push(placement);
+    }
+    Ok(outcomes)
 }
 
 struct Pipeline<'a> {
@@ -58,42 +80,81 @@ pub(crate) fn run<O: Observer>(
     options: &Options,
     observer: &mut O,
 ) -> Result<Outcome, Error> {
-    check(machine, block, options)?;
-    let machine = &*lifted(machine, options.lift.as_ref());
-    let mut graph = Graph::new(machine, block, options.lift.as_ref());
-    let program = Program::new(machine, block, &graph, options.lift.as_ref());
-    graph.eliminate_moves(machine);
-    let supply = front_end::supply(machine, block, options, Ideal::Nothing);
-    let floor = || {
-        options.lift.as_ref().map_or_else(
-            || bounds::floor(machine, block, &graph, &program, &supply, options),
-            |_| 0.0,
-        )
-    };
-    let mut pipeline = Pipeline {
-        now: 0,
-        supply: &supply,
-        next_delivery: 0,
-        queued: 0,
-        renamer: Renamer::new(machine, &program, options),
-        steady_state: SteadyState::new(options, &floor),
-    };
-    let outcome = loop {
-        pipeline.cycle(observer);
-        if let Some(outcome) = &pipeline.steady_state.outcome {
-            break outcome.clone();
-        }
-        limit(
-            "the number of cycles that the run needs",
-            pipeline.now as u64,
-            MAX_RUN_CYCLES.into(),
-        )?;
-    };
-    // An observer is to see the steady state's last cycles as they would be in an endless run.
-    while O::LISTENS && pipeline.now < outcome.cycles.end as Time {
-        pipeline.cycle(observer);
+    let mut experiment = Experiment::new(machine, block, options)?;
+    let (supply, _) = experiment.place(0);
+    experiment.run(&supply, observer)
+}
+
+/// A block that is ready to run, wherever it lies.
+struct Experiment<'a> {
+    machine: Cow<'a, Machine>,
+    block: &'a Block,
+    options: &'a Options,
+    graph: Graph<'a>,
+    program: Program,
+    /// The part of the floor that doesn't depend on the placement.
+    back_end_floor: OnceCell<f64>,
+}
+
+impl<'a> Experiment<'a> {
+    fn new(machine: &'a Machine, block: &'a Block, options: &'a Options) -> Result<Self, Error> {
+        check(machine, block, options)?;
+        let lift = options.lift.as_ref();
+        let machine = lifted(machine, lift);
+        let mut graph = Graph::new(&machine, block, lift);
+        let program = Program::new(&machine, block, &graph, lift);
+        graph.eliminate_moves(&machine);
+        Ok(Self { machine, block, options, graph, program, back_end_floor: OnceCell::new() })
     }
-    Ok(outcome)
+
+    /// Moves the code, and returns all that the back end can tell of where it is.
+    fn place(&mut self, shift: u64) -> (Supply, Vec<[bool; 2]>) {
+        let Self { machine, block, options, program, .. } = self;
+        let supply = front_end::supply(machine, block, shift, options, Ideal::Nothing);
+        (supply, program.place(machine, block, shift))
+    }
+
+    /// The cycles that no endless run can beat.
+    fn floor(&self, supply: &Supply) -> f64 {
+        let Self { machine, block, options, graph, program, .. } = self;
+        if options.lift.is_some() {
+            return 0.0;
+        }
+        let back_end = self
+            .back_end_floor
+            .get_or_init(|| bounds::back_end_floor(machine, block, graph, program));
+        back_end.max(bounds::front_end_floor(machine, block, program, supply, options))
+    }
+
+    fn run<O: Observer>(&self, supply: &Supply, observer: &mut O) -> Result<Outcome, Error> {
+        let floor = || self.floor(supply);
+        let mut pipeline = Pipeline {
+            now: 0,
+            supply,
+            next_delivery: 0,
+            queued: 0,
+            renamer: Renamer::new(&self.machine, &self.program, self.options),
+            steady_state: SteadyState::new(self.options, &floor),
+        };
+        let outcome = loop {
+            pipeline.cycle(observer);
+            if let Some(outcome) = &pipeline.steady_state.outcome {
+                break outcome.clone();
+            }
+            observer.has_room(pipeline.now)?;
+            limit(
+                "the number of cycles that the run needs",
+                pipeline.now as u64,
+                MAX_RUN_CYCLES.into(),
+            )?;
+        };
+        // An observer is to see the steady state's last cycles as they would be in an endless run.
+        while O::LISTENS && pipeline.now < outcome.cycles.end as Time {
+            observer.has_room(pipeline.now)?;
+            pipeline.cycle(observer);
+        }
+        Ok(outcome)
+    }
 }
 
 #[inline]

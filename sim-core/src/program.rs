@@ -154,9 +154,6 @@ impl Program {
         if machine.issues_whole_instructions {
             program.keep_instructions_whole(block);
         }
-        if machine.issue_fetch_blocks > 0 && block.repeat != Repeat::Unrolled {
-            program.mark_fetch_blocks(machine, block);
-        }
         if machine.stores_pair_within_line {
             program.pair_stores(graph);
         }
@@ -222,8 +219,15 @@ impl Program {
         }
     }
 
-    fn mark_fetch_blocks(&mut self, machine: &Machine, block: &Block) {
-        let window = |address: u64| address / u64::from(machine.uop_cache_window);
+    /// Marks the fetch blocks of the code, moved up by `shift` bytes, and returns each slot's marks.
+    /// Nothing else here depends on where the code lies.
+    pub fn place(&mut self, machine: &Machine, block: &Block, shift: u64) -> Vec<[bool; 2]> {
+        let mut marks = Vec::new();
+        if machine.issue_fetch_blocks == 0 || block.repeat == Repeat::Unrolled {
+            return marks;
+        }
+        let window =
+            |address: u64| address.wrapping_add(shift) / u64::from(machine.uop_cache_window);
         let end =
             |it: &Instruction| window(it.address.wrapping_add(it.length.into()).wrapping_sub(1));
         // A slot's instruction, and the branch that is fused into that or else it again.
@@ -232,18 +236,19 @@ impl Program {
             let fused = block.instructions.get(number + 1).filter(|it| it.fused_with_previous);
             (&block.instructions[number], fused.unwrap_or(&block.instructions[number]))
         };
-        let Some((_, mut before)) = self.slots.last().map(pair) else { return };
+        let Some((_, mut before)) = self.slots.last().map(pair) else { return marks };
         for slot in self.slots.iter_mut().filter(|it| self.uops[it.uops.start as usize].id.uop == 0)
         {
             let (first, last) = pair(slot);
             slot.starts_fetch_block =
                 before.branch == Branch::Taken || end(before) != window(first.address);
             let reaches_into_next = end(last) != window(first.address);
-            for _ in 0..u8::from(slot.starts_fetch_block) + u8::from(reaches_into_next) {
-                slot.tally.enter_fetch_block();
-            }
+            slot.tally
+                .set_fetch_blocks(u8::from(slot.starts_fetch_block) + u8::from(reaches_into_next));
+            marks.push([slot.starts_fetch_block, reaches_into_next]);
             before = last;
         }
+        marks
     }
 
     fn pair_stores(&mut self, graph: &Graph) {
@@ -277,6 +282,11 @@ impl Program {
                 self.slots[slot].commits = Some(by_phase.copied().collect());
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn uops_of(&self, slot: &Slot) -> &[Prepared] {
+        &self.uops[slot.uops.start as usize..slot.uops.end as usize]
     }
 
     /// How many uops back the furthest wait reaches.

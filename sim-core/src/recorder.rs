@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::back_end::Buffer;
+use crate::back_end::{Buffer, grown_to};
 use crate::front_end::Delivery;
 use crate::observer::{Observer, Run, Time};
 use crate::program::{Prepared, Slot};
@@ -14,24 +14,21 @@ use crate::{
 /// Runs `block` on `machine` as [`simulate`](crate::simulate) does, and records every uop.
 pub fn trace(machine: &Machine, block: &Block, options: &Options) -> Result<Trace, Error> {
     let per_iteration: usize = block.instructions.iter().map(|it| it.uops.len()).sum();
-    let planned = crate::simulate(machine, block, options)?;
-    let count = per_iteration * planned.iterations.end as usize;
-    pipeline::limit("the number of uops to trace", count as u64, MAX_TRACE_UOPS)?;
-    pipeline::limit("the number of cycles to trace", planned.cycles.end.into(), MAX_TRACE_UOPS)?;
-
     let mut recorder = Recorder {
         block,
         per_iteration,
-        uops: Vec::with_capacity(count),
-        cycles: vec![CycleRecord::default(); planned.cycles.end as usize],
-        changes: vec![[0; LEVELS]; planned.cycles.end as usize],
+        uops: Vec::new(),
+        cycles: Vec::new(),
+        changes: Vec::new(),
         uop_queue: VecDeque::new(),
         instruction_queue: VecDeque::new(),
         predecoded: None,
     };
     let outcome = pipeline::run(machine, block, options, &mut recorder)?;
+    recorder.cycles.resize(outcome.cycles.end as usize, CycleRecord::default());
+    recorder.changes.resize(recorder.cycles.len(), [0; LEVELS]);
     recorder.sum_levels();
-    recorder.uops.truncate(count);
+    recorder.uops.truncate(per_iteration * outcome.iterations.end as usize);
     Ok(Trace { outcome, uops: recorder.uops, cycles: recorder.cycles })
 }
 
@@ -63,8 +60,8 @@ struct Recorder<'a> {
 
 impl Recorder<'_> {
     fn change(&mut self, cycle: Time, level: usize, by: i32) {
-        if let Some(changes) = self.changes.get_mut(cycle as usize) {
-            changes[level] += by;
+        if cycle as u64 <= MAX_TRACE_UOPS {
+            grown_to(&mut self.changes, cycle as usize)[level] += by;
         }
     }
 
@@ -151,14 +148,15 @@ impl Observer for Recorder<'_> {
         for (buffer, takes) in slot.takes.into_iter().enumerate() {
             self.occupy(buffer, now, retired, takes.into());
         }
-        if let Some(cycle) = self.cycles.get_mut(now as usize) {
-            cycle.issued += 1;
-        }
+        grown_to(&mut self.cycles, now as usize).issued += 1;
     }
 
     fn stalled(&mut self, now: Time, cause: Stall) {
-        if let Some(cycle) = self.cycles.get_mut(now as usize) {
-            cycle.stall = Some(cause);
-        }
+        grown_to(&mut self.cycles, now as usize).stall = Some(cause);
+    }
+
+    fn has_room(&self, now: Time) -> Result<(), Error> {
+        pipeline::limit("the number of uops to trace", self.uops.len() as u64, MAX_TRACE_UOPS)?;
+        pipeline::limit("the number of cycles to trace", now as u64, MAX_TRACE_UOPS)
     }
 }

@@ -6,6 +6,7 @@ mod advice;
 mod attribution;
 mod bottleneck;
 mod code;
+mod copies;
 mod costs;
 mod describe;
 mod naming;
@@ -21,13 +22,15 @@ mod what_if;
 use std::time::SystemTime;
 
 use code::Code;
+use copies::Copies;
 pub use describe::without_hashes;
 use itertools::Itertools;
 use mca_models::{Model, Syntax};
-use mca_sim::Options;
+use mca_sim::{Options, Repeat};
 pub use placement::{Offset, shift_to};
 use rayon::prelude::*;
 use sources::Sources;
+pub use what_if::Experiments;
 
 use crate::report::{self, CpuResult, Outcome, Report};
 use crate::subject::{self, Found};
@@ -57,6 +60,9 @@ pub enum Depth {
 /// How to analyse.
 pub struct Request {
     pub depth: Depth,
+    /// Whether a function without a loop gets no result.
+    pub loops_only: bool,
+    pub experiments: Experiments,
     pub options: Options,
     pub offset: Option<Offset>,
     pub syntax: Syntax,
@@ -70,10 +76,12 @@ pub struct Request {
 pub fn analyse(jobs: &[Job], request: &Request, progress: &(dyn Fn() + Sync)) -> Report {
     let first = jobs.first().map(|job| &job.found);
     let root = first.map(|found| found.root.clone()).unwrap_or_default();
-    let analyser = Analyser { request, sources: Sources::new(&root, request.built), progress };
-    let functions = jobs
-        .iter()
-        .flat_map(|job| spread(&job.found.functions, |function| analyser.function(job, function)));
+    let sources = Sources::new(&root, request.built);
+    let functions = jobs.iter().flat_map(|job| {
+        let copies = Copies::new(&job.cpus);
+        let analyser = Analyser { job, request, sources: &sources, copies, progress };
+        spread(&job.found.functions, |function| analyser.function(function))
+    });
     let cpus = jobs.iter().flat_map(|job| &job.cpus).map(|cpu| cpu.about.clone());
     let failures = jobs.iter().flat_map(|job| &job.found.failures).unique_by(|f| &f.name);
     Report {
@@ -109,15 +117,17 @@ impl Job {
 }
 
 struct Analyser<'a> {
+    job: &'a Job,
     request: &'a Request,
-    sources: Sources,
+    sources: &'a Sources,
+    copies: Copies,
     progress: &'a (dyn Fn() + Sync),
 }
 
 impl Analyser<'_> {
-    fn function(&self, job: &Job, function: &subject::Function) -> report::Function {
+    fn function(&self, function: &subject::Function) -> report::Function {
         let (selected, others): (Vec<_>, Vec<_>) = function.loops.iter().partition(|l| l.selected);
-        let loops = spread(&selected, |subject| self.one_loop(job, function, subject));
+        let loops = spread(&selected, |subject| self.one_loop(function, subject));
         let files = loops.iter().flat_map(|l| &l.source).map(|line| line.file.as_str()).unique();
         let changed = files.filter(|file| self.sources.has_changed(file)).map(|file| {
             format!("{file} changed after this code was built, so its lines may not match")
@@ -125,22 +135,20 @@ impl Analyser<'_> {
         report::Function {
             name: sources::printable(&function.name),
             site: self.sources.site(function.location.as_ref()),
-            target_cpu: job.found.build.as_ref().and_then(|build| build.target_cpu.clone()),
+            target_cpu: self.job.found.build.as_ref().and_then(|build| build.target_cpu.clone()),
             notes: function.notes.iter().cloned().chain(changed).collect(),
-            other_loops: others.iter().map(|l| describe::heading(l, &self.sources)).collect(),
+            other_loops: others.iter().map(|l| describe::heading(l, self.sources)).collect(),
             loops,
         }
     }
 
-    fn one_loop(
-        &self,
-        job: &Job,
-        function: &subject::Function,
-        subject: &subject::Loop,
-    ) -> report::Loop {
-        let code = Code::new(job.found.isa, subject, function.placement, &self.sources);
-        let results = spread(&job.cpus, |Cpu { model, about }| {
-            let outcome = match predict::predict(&code, model, self.request) {
+    fn one_loop(&self, function: &subject::Function, subject: &subject::Loop) -> report::Loop {
+        let code = Code::new(self.job.found.isa, subject, function.placement, self.sources);
+        let known = self.copies.of(&code);
+        let is_wanted = !self.request.loops_only || subject.repeat != Repeat::Calls;
+        let cpus = self.job.cpus.iter().enumerate().filter(|_| is_wanted).collect_vec();
+        let results = spread(&cpus, |&(index, Cpu { model, about })| {
+            let outcome = match predict::predict(&code, model, self.request, known.on(index)) {
                 Ok(prediction) => Outcome::Predicted(Box::new(prediction)),
                 Err(error) => Outcome::Refused {
                     cycles_per_iteration: (),

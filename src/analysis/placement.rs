@@ -2,11 +2,13 @@
 
 use std::str::FromStr;
 
+use itertools::Itertools;
 use mca_models::Model;
 use mca_sim::Options;
 
 use super::code::Code;
-use crate::report::Placed;
+use super::costs;
+use crate::report::{Caveat, Placed};
 use crate::subject::{Placement, Step};
 
 /// The largest unit of fetch, so that placements repeat after it.
@@ -41,6 +43,21 @@ pub fn every_offset(code: &Code) -> impl Iterator<Item = u8> + use<> {
     (0..LINE as u8).step_by(code.isa.instruction_alignment())
 }
 
+/// The bytes between the offsets that the linker may choose.
+pub fn spacing(code: &Code) -> u64 {
+    match code.placement {
+        Placement::Fixed => LINE,
+        Placement::Aligned(bytes) => bytes.clamp(1, LINE),
+    }
+}
+
+/// What a path costs, and how far that can be trusted.
+#[derive(Clone, Default)]
+pub struct Figures {
+    pub placements: Vec<Placed>,
+    pub caveats: Vec<Caveat>,
+}
+
 /// The cycles at each offset that the user asks for, or else that the linker may choose.
 pub fn simulate(
     code: &Code,
@@ -48,22 +65,31 @@ pub fn simulate(
     steps: &[Step],
     options: &Options,
     offset: Option<Offset>,
-) -> anyhow::Result<Vec<Placed>> {
-    let step = match code.placement {
-        Placement::Fixed => LINE,
-        Placement::Aligned(bytes) => bytes.clamp(1, LINE),
-    };
+) -> anyhow::Result<Figures> {
+    let step = spacing(code);
     let offsets: Vec<u8> = match offset {
         Some(Offset::At(offset)) => vec![offset],
         Some(Offset::All) => every_offset(code).collect(),
         None => (code.address() % step..LINE).step_by(step as usize).map(|at| at as u8).collect(),
     };
-    let at = |offset| {
-        let outcome =
-            mca_sim::simulate(model.machine(), &code.lower(model, steps, offset)?, options)?;
-        Ok(Placed { offset, cycles_per_iteration: outcome.cycles_per_iteration })
-    };
-    offsets.into_iter().map(at).collect()
+    let path = steps.iter().map_into().collect_vec();
+    let mut shifts = offsets.iter().map(|&offset| shift_to(offset, code.address())).collect_vec();
+    let mut figures = Figures::default();
+    // Most placements have the same uops, which are then made once.
+    while let Some(&first) = shifts.first() {
+        let alike =
+            shifts.extract_if(.., |shift| model.lowers_alike(&path, [first, *shift])).collect_vec();
+        let block = model.lower_at(&path, code.subject.repeat, first)?;
+        let moves = alike.iter().map(|shift| shift.wrapping_sub(first)).collect_vec();
+        let outcomes = mca_sim::simulate_moved(model.machine(), &block, &moves, options)?;
+        figures.placements.extend(alike.into_iter().zip(outcomes).map(|(shift, outcome)| Placed {
+            offset: (code.address().wrapping_add(shift) % LINE) as u8,
+            cycles_per_iteration: outcome.cycles_per_iteration,
+        }));
+        figures.caveats = costs::caveats(&block);
+    }
+    figures.placements.sort_by_key(|placed| placed.offset);
+    Ok(figures)
 }
 
 /// Of an even number, the slower of the middle two, so that some placement really has the figure.

@@ -112,6 +112,9 @@ impl<'a> Study<'a> {
     /// The lowest offset at which the code is as fast as at any, if that is faster than here.
     pub fn best_placement(&self) -> Option<Placed> {
         // Placement only acts through the front end.
+        let chain = self.bounds.chain.as_ref().map_or(0.0, |chain| chain.cycles);
+        let ports = self.bounds.ports.first().map_or(0.0, |&(_, cycles)| cycles);
+        self.gain(Some(self.bounds.issue.max(chain).max(ports)), NOISE)?;
         let ideal = self.gain(self.with_ideal_front_end(), NOISE)?;
         let mut best = None;
         let mut least = self.cycles;

@@ -1,6 +1,6 @@
 //! Simulating again with one limit lifted at a time.
 
-use mca_sim::{Lift, Via};
+use mca_sim::{Lift, PortSet, Via};
 
 use super::naming;
 use super::study::{NOISE, Study};
@@ -9,8 +9,38 @@ use crate::report::WhatIf;
 /// Unions of port sets are many, and the less busy ones hardly ever matter.
 const MAX_PORT_SETS: usize = 6;
 
-/// Every experiment that applies, the largest gain first.
-pub fn gains(study: &Study) -> Vec<WhatIf> {
+/// Which experiments to make.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Experiments {
+    All,
+    /// Not those where another limit leaves no room for a notable gain.
+    Promising,
+}
+
+/// The highest bound that still holds after `lift`, or else with an ideal front end.
+fn remaining_bound(study: &Study, lift: Option<&Lift>) -> f64 {
+    let bounds = &study.bounds;
+    let is_lifted =
+        |ports: PortSet| matches!(lift, Some(&Lift::Ports(set)) if !(set & ports).is_empty());
+    let ports =
+        bounds.ports.iter().find(|&&(ports, _)| !is_lifted(ports)).map(|&(_, cycles)| cycles);
+    let holds = [
+        ports,
+        bounds
+            .chain
+            .as_ref()
+            .map(|chain| chain.cycles)
+            .filter(|_| !matches!(lift, Some(Lift::Chain(_) | Lift::FailedForwarding))),
+        Some(bounds.divider).filter(|_| lift != Some(&Lift::Divider)),
+        Some(bounds.issue).filter(|_| lift != Some(&Lift::IssueWidth)),
+        // A loop buffer's pace follows the issue width.
+        Some(bounds.front_end).filter(|_| !matches!(lift, None | Some(Lift::IssueWidth))),
+    ];
+    holds.into_iter().flatten().fold(0.0, f64::max)
+}
+
+/// The experiments that apply, the largest gain first.
+pub fn gains(study: &Study, experiments: Experiments) -> Vec<WhatIf> {
     let mut gains = Vec::new();
     let mut add = |change: &str, cycles: Option<f64>| {
         gains.extend(cycles.map(|cycles| WhatIf {
@@ -19,14 +49,22 @@ pub fn gains(study: &Study) -> Vec<WhatIf> {
             speedup: study.cycles / cycles,
         }));
     };
-    match study.best_placement() {
-        Some(best) => {
-            add(&format!("best alignment, offset {}", best.offset), Some(best.cycles_per_iteration))
+    let is_wanted = |lift: Option<&Lift>| {
+        experiments == Experiments::All
+            || study.cycles >= WhatIf::NOTABLE * remaining_bound(study, lift)
+    };
+    let lifted = |lift: Lift| is_wanted(Some(&lift)).then(|| study.lifted(lift)).flatten();
+    if is_wanted(None) {
+        match study.best_placement() {
+            Some(best) => add(
+                &format!("best alignment, offset {}", best.offset),
+                Some(best.cycles_per_iteration),
+            ),
+            None => add("best alignment", Some(study.cycles)),
         }
-        None => add("best alignment", Some(study.cycles)),
     }
     if study.dependencies().iter().any(|link| link.via == Via::FailedForwarding) {
-        add("every store forwarded", study.lifted(Lift::FailedForwarding));
+        add("every store forwarded", lifted(Lift::FailedForwarding));
     }
     if let Some(chain) = study.limiting_chain() {
         let carriers = naming::carriers(study, chain);
@@ -39,21 +77,22 @@ pub fn gains(study: &Study) -> Vec<WhatIf> {
         add(&change, study.with_chain_broken());
     }
     if study.bounds.divider > 0.0 {
-        add("a pipelined divider", study.lifted(Lift::Divider));
+        add("a pipelined divider", lifted(Lift::Divider));
     }
-    add("an ideal front end", study.with_ideal_front_end());
-    add("an ideal port choice", study.lifted(Lift::PortChoice));
+    add("an ideal front end", is_wanted(None).then(|| study.with_ideal_front_end()).flatten());
+    add("an ideal port choice", lifted(Lift::PortChoice));
     let sets = || study.bounds.ports.iter().take(MAX_PORT_SETS).map(|&(ports, _)| ports);
-    let lifted = |ports| study.lifted(Lift::Ports(ports));
+    let unlimited = |ports| lifted(Lift::Ports(ports));
     for ports in sets() {
+        let Some(cycles) = unlimited(ports) else { continue };
         // A set that gains no more than a part of it does has nothing to add.
-        let mut parts = sets().filter(|&part| part != ports && part.is_subset(ports));
-        if !parts.any(|part| lifted(part).map(|c| c * (1.0 - NOISE)) <= lifted(ports)) {
-            add(&format!("unlimited {}", naming::ports(study, ports)), lifted(ports));
+        let parts = sets().filter(|&part| part != ports && part.is_subset(ports));
+        if !parts.filter_map(unlimited).any(|part| part * (1.0 - NOISE) <= cycles) {
+            add(&format!("unlimited {}", naming::ports(study, ports)), Some(cycles));
         }
     }
-    add("twice the issue width", study.lifted(Lift::IssueWidth));
-    add("four times the window", study.lifted(Lift::Window));
+    add("twice the issue width", lifted(Lift::IssueWidth));
+    add("four times the window", lifted(Lift::Window));
     gains.sort_by(|a, b| a.cycles_per_iteration.total_cmp(&b.cycles_per_iteration));
     gains
 }

@@ -50,7 +50,7 @@ pub fn run(cli: &Cli) -> anyhow::Result<Exit> {
     }
     let jobs: Vec<_> = found.into_iter().map(|it| choice.job(it, baseline)).try_collect()?;
 
-    let plan = Plan::new(cli, &jobs)?;
+    let plan = Plan::new(cli, &jobs, &settings)?;
     let mut request = plan.request();
     baseline.inspect(|baseline| baseline.restore(&mut request));
     let mut report = analyse(&jobs, &request, plan.results, selection.cargo.quiet);

@@ -12,6 +12,7 @@ mod verdict;
 use std::ffi::OsString;
 
 use clap::{ColorChoice, CommandFactory};
+use mca_models::{Isa, Syntax};
 
 use crate::cli::Cli;
 use crate::exit::Exit;
@@ -19,6 +20,10 @@ use crate::render;
 
 /// Runs `cargo mca` with these arguments, the program's name first.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> Exit {
+    let args: Vec<_> = args.into_iter().collect();
+    if args.iter().any(|arg| arg == "--hex" || arg == "--file") {
+        warm_up();
+    }
     let cli = match Cli::from_args(args) {
         Ok(cli) => cli,
         Err(error) => {
@@ -37,6 +42,14 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> Exit {
         output::error(format_args!("{error:#}"));
         Exit::from(&error)
     })
+}
+
+/// The x86 decoder and printer build their tables when first used, which without a build is much of
+/// a run. Another core can do that while the flags and the model are read.
+fn warm_up() {
+    let first_use = || Isa::X86_64.decode(&[0x90], 0).map(|nop| nop.text(Syntax::Intel, None));
+    // Without the thread, they are built when they are needed.
+    let _ = std::thread::Builder::new().spawn(first_use);
 }
 
 fn dispatch(cli: &Cli) -> anyhow::Result<Exit> {

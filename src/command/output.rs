@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
+use anstream::ColorChoice;
 use anyhow::Context;
 use owo_colors::OwoColorize;
 
@@ -21,7 +22,11 @@ pub fn print(bytes: &[u8]) -> anyhow::Result<Pipe> {
 
 /// Prints text whose colours are dropped where they are not wanted.
 pub fn print_styled(text: &str) -> anyhow::Result<Pipe> {
-    send(anstream::stdout().lock(), text.as_bytes())
+    match anstream::AutoStream::choice(&io::stdout()) {
+        // The stream would strip them too, but with a write for each line.
+        ColorChoice::Never => print(anstream::adapter::strip_str(text).to_string().as_bytes()),
+        _ => send(anstream::stdout().lock(), text.as_bytes()),
+    }
 }
 
 fn send(mut stdout: impl Write, bytes: &[u8]) -> anyhow::Result<Pipe> {

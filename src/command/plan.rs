@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use mca_sim::Repeat;
 
 use super::output;
-use crate::analysis::{Depth, Job, Offset, Request};
+use crate::analysis::{Depth, Experiments, Job, Offset, Request};
+use crate::check::settings::Settings;
 use crate::cli::{Cli, Format, OutputFlags};
 use crate::exit::Usage;
 use crate::find::Finder;
 use crate::render::{self, View, dependency_graph, html, text};
 use crate::report::Report;
+use crate::subject::Loop;
 
 /// The most uops in `--trace` and `--graph`.
 const TRACE_UOPS: usize = 10_000;
@@ -27,6 +30,8 @@ pub struct Plan<'a> {
     /// Whether there are functions that no one named, which get a row each.
     pub is_survey: bool,
     has_several_cpus: bool,
+    /// Whether the only use of the results is a survey's table, which has no row for other code.
+    shows_only_loops: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -36,7 +41,7 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    pub fn new(cli: &'a Cli, jobs: &[Job]) -> anyhow::Result<Self> {
+    pub fn new(cli: &'a Cli, jobs: &[Job], settings: &Settings) -> anyhow::Result<Self> {
         let results = jobs.iter().map(|job| job.loops().count() * job.cpus.len()).sum();
         let OutputFlags { trace, graph, dep_graph, .. } = &cli.output;
         let single = [("--trace", trace), ("--graph", graph), ("--dep-graph", dep_graph)];
@@ -47,10 +52,16 @@ impl<'a> Plan<'a> {
             )));
         }
         let is_one_block = |job: &Job| job.found.build.is_none() && job.found.functions.len() == 1;
+        let is_survey = cli.selection.names_nothing() && !jobs.iter().all(is_one_block);
+        let is_loop = |code: &&Loop| code.repeat != Repeat::Calls;
+        let on_loops =
+            jobs.iter().map(|job| job.loops().filter(is_loop).count() * job.cpus.len()).sum();
+        let shows_only_loops = is_survey && on_loops > 0 && only_prints_text(cli, settings);
         Ok(Self {
             cli,
-            results,
-            is_survey: cli.selection.names_nothing() && !jobs.iter().all(is_one_block),
+            results: if shows_only_loops { on_loops } else { results },
+            is_survey,
+            shows_only_loops,
             has_several_cpus: jobs.iter().any(|job| job.cpus.len() > 1),
         })
     }
@@ -69,7 +80,11 @@ impl<'a> Plan<'a> {
             if is_stored { Depth::Bottleneck } else { Depth::Cycles }
         } else if self.is_survey && self.has_several_cpus {
             let is_for_editors = matches!(flags.format, Format::Short | Format::RustcJson);
-            if is_for_editors { Depth::Advice } else { Depth::Bottleneck }
+            match (is_for_editors, self.shows_only_loops) {
+                (true, _) => Depth::Advice,
+                (_, true) => Depth::Cycles,
+                _ => Depth::Bottleneck,
+            }
         } else if is_json || is_listed {
             Depth::Detail
         } else {
@@ -85,6 +100,12 @@ impl<'a> Plan<'a> {
         ];
         Request {
             depth,
+            experiments: if is_json || is_drawn || !flags.view.is_empty() {
+                Experiments::All
+            } else {
+                Experiments::Promising
+            },
+            loops_only: self.shows_only_loops,
             options: simulation.options(),
             offset: simulation.alignment_offset,
             syntax: flags.syntax(),
@@ -147,6 +168,20 @@ impl<'a> Plan<'a> {
             output::status(verb, path.display());
         }
     }
+}
+
+/// Whether nothing is written, stored, checked or measured beside the plain text.
+fn only_prints_text(cli: &Cli, settings: &Settings) -> bool {
+    let Cli { output, check, simulation, .. } = cli;
+    let files = [&output.html, &output.json, &output.trace, &output.graph, &output.dep_graph];
+    output.format == Format::Text
+        && !(output.tp_only || simulation.measure)
+        && output.view.is_empty()
+        && files.iter().all(|file| file.is_none())
+        && check.baseline.is_none()
+        && check.save_baseline.is_none()
+        && check.max_cycles.or(check.max_cycles_per_element).is_none()
+        && settings.max_cycles.or(settings.max_cycles_per_element).is_none()
 }
 
 fn graph_format(path: &Path) -> Result<dependency_graph::Format, Usage> {

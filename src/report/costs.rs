@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Site;
 
 /// An instruction whose timing is not known outright.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Caveat {
     /// Its position in the loop.
     pub instruction: usize,

@@ -72,8 +72,10 @@ impl Limit {
 }
 
 impl WhatIf {
-    /// Whether the gain is more than a longer run might change.
+    /// The least speedup that is more than a longer run might change.
+    pub const NOTABLE: f64 = 1.03;
+
     pub fn is_notable(&self) -> bool {
-        self.speedup >= 1.03
+        self.speedup >= Self::NOTABLE
     }
 }

@@ -2,7 +2,7 @@
 
 use fast_glob::glob_match;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Rule<'a> {
     /// Counted from 0.
     pub line: usize,

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Table {
     rows: &'static str,
 }

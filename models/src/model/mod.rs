@@ -98,6 +98,22 @@ impl Model {
         Ok(Block { instructions, repeat })
     }
 
+    /// Whether the path has the same uops when it is moved up by either number of bytes.
+    pub fn lowers_alike(&self, path: &[Step], shifts: [u64; 2]) -> bool {
+        match &self.lowering {
+            Lowering::X86(_) => x86::fuses_alike(path, shifts),
+            Lowering::AArch64(_) => true,
+        }
+    }
+
+    /// Whether `other` is this core under another name, and so predicts the same for all code.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        self.machine == other.machine
+            && (&self.features, &self.units, self.table, &self.rules, &self.corrections)
+                == (&other.features, &other.units, other.table, &other.rules, &other.corrections)
+            && self.parameters() == other.parameters()
+    }
+
     /// The ports of a unit, such as `alu`, or of a label, such as `p015`.
     pub fn port_set(&self, name: &str) -> Option<PortSet> {
         self.machine.port_set(self.units.get(name).map_or(name, String::as_str))

@@ -12,4 +12,4 @@ mod timings;
 
 pub(crate) use self::core::Core;
 pub use instruction::Instruction;
-pub(crate) use lower::lower;
+pub(crate) use lower::{fuses_alike, lower};

@@ -126,32 +126,38 @@ impl Side {
         weights: &Weights,
         bias: impl Fn(Port) -> i32,
     ) -> Option<Port> {
-        if among.len() < 2 {
+        if among.0 & among.0.wrapping_sub(1) == 0 {
             return among.iter().next();
         }
         let old = &self.earlier[(self.now - COUNT_AGE) as usize % self.earlier.len()];
-        let least = among.iter().map(|port| old.schedulers[self.scheduler(port)]).min();
-        let mut dice = self.dice;
-        let cost = |&port: &Port| {
+        let least = among
+            .iter()
+            .fold(u16::MAX, |least, port| least.min(old.schedulers[self.scheduler(port)]));
+        let mut best = (i32::MAX, None);
+        for port in among.iter() {
             let (index, scheduler) = (port.index(), self.scheduler(port));
-            let is_staler = |other: &Port| self.last_use[other.index()] < self.last_use[index];
-            if weights.chance > 0 {
-                // Knuth's linear congruential generator.
-                dice = dice
-                    .wrapping_mul(6_364_136_223_846_793_005)
-                    .wrapping_add(1_442_695_040_888_963_407);
-            }
-            bias(port)
+            let mut cost = bias(port)
                 + weights.port_taken * i32::from(self.taken.ports[index])
                 + weights.scheduler_taken * i32::from(self.taken.schedulers[scheduler])
                 + weights.waiting * i32::from(old.ports[index].min(weights.most_waiting))
-                + weights.fuller * i32::from(Some(old.schedulers[scheduler]) > least)
-                + weights.recent * among.iter().filter(is_staler).count() as i32
-                + ((weights.chance * (dice >> 48) as i32) >> 16)
-        };
-        let port = among.iter().min_by_key(cost);
-        self.dice = dice;
-        port
+                + weights.fuller * i32::from(old.schedulers[scheduler] > least);
+            if weights.recent > 0 {
+                let is_staler = |other: &Port| self.last_use[other.index()] < self.last_use[index];
+                cost += weights.recent * among.iter().filter(is_staler).count() as i32;
+            }
+            if weights.chance > 0 {
+                // Knuth's linear congruential generator.
+                self.dice = self
+                    .dice
+                    .wrapping_mul(6_364_136_223_846_793_005)
+                    .wrapping_add(1_442_695_040_888_963_407);
+                cost += (weights.chance * (self.dice >> 48) as i32) >> 16;
+            }
+            if cost < best.0 {
+                best = (cost, Some(port));
+            }
+        }
+        best.1
     }
 
     /// Takes in a uop for `port`, whose entry is free again at `release`.

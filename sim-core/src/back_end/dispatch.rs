@@ -43,10 +43,12 @@ pub(super) struct Dispatcher<'a> {
 
 /// What a uop with one or two ports claims of each.
 fn claim(uop: &Prepared) -> u8 {
-    match uop.ports.len() {
+    // Without a `popcnt` instruction, this is quicker than counting.
+    let without_first = |ports: u32| ports & ports.wrapping_sub(1);
+    match without_first(uop.ports.0) {
         _ if uop.execution != Execution::Port => 0,
-        1 => 2,
-        2 => 1,
+        0 => 2,
+        others if without_first(others) == 0 => 1,
         _ => 0,
     }
 }
@@ -83,12 +85,17 @@ impl<'a> Dispatcher<'a> {
         })
     }
 
-    /// Notes the uops that are next in line, so that those with a choice leave room for the others.
-    pub fn begin_group<'p>(&mut self, group: impl Iterator<Item = &'p Prepared>) {
+    pub fn begin_group(&mut self) {
         self.claims = [0; Port::LIMIT];
-        for uop in group.filter(|uop| claim(uop) > 0) {
+    }
+
+    /// Notes a uop of the group, so that those before it that have a choice leave room for it.
+    #[inline]
+    pub fn foresee(&mut self, uop: &Prepared) {
+        let claim = claim(uop);
+        if claim > 0 && uop.ports.is_subset(self.alus) {
             for port in uop.ports.iter() {
-                self.claims[port.index()] = self.claims[port.index()].saturating_add(claim(uop));
+                self.claims[port.index()] = self.claims[port.index()].saturating_add(claim);
             }
         }
     }

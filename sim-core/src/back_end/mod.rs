@@ -21,7 +21,7 @@ pub(crate) use renamer::Renamer;
 
 /// The element at `index` of a list by time, which grows as the run does.
 #[inline(always)]
-fn grown_to<T: Clone + Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+pub(crate) fn grown_to<T: Clone + Default>(list: &mut Vec<T>, index: usize) -> &mut T {
     #[cold]
     fn grow<T: Clone + Default>(list: &mut Vec<T>, index: usize) {
         list.resize(2 * index + 1, T::default());

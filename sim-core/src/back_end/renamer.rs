@@ -93,19 +93,8 @@ impl<'a> Renamer<'a> {
         if !self.scheduler.has_room(width.into()) {
             return observer.stalled(now, Stall::Scheduler);
         }
-        if let Some(dispatcher) = self.dispatcher.as_mut().filter(|it| it.stalled_until <= now) {
-            let slots = program.slots[self.next_slot..].iter().chain(program.slots.iter().cycle());
-            let mut group = self.empty_group;
-            let group = slots.take((*queued).min(width.into()) as usize).take_while(|slot| {
-                let has_room = group.has_room_for(slot);
-                group.add(slot);
-                has_room
-            });
-            dispatcher.begin_group(
-                group.flat_map(|slot| {
-                    &program.uops[slot.uops.start as usize..slot.uops.end as usize]
-                }),
-            );
+        if self.dispatcher.as_ref().is_some_and(|it| it.stalled_until <= now) {
+            self.look_ahead(*queued);
         }
         let mut group = self.empty_group;
         for position in 0..width.min(self.machine.reorder_buffer) {
@@ -131,6 +120,20 @@ impl<'a> Renamer<'a> {
         }
     }
 
+    /// Shows the dispatcher the group that is next in line.
+    #[inline(never)]
+    fn look_ahead(&mut self, queued: u32) {
+        let Some(dispatcher) = &mut self.dispatcher else { return };
+        dispatcher.begin_group();
+        let (mut group, mut next, program) = (self.empty_group, self.next_slot, self.program);
+        while u32::from(group.size) < queued && group.has_room_for(&program.slots[next]) {
+            let slot = &program.slots[next];
+            program.uops_of(slot).iter().for_each(|uop| dispatcher.foresee(uop));
+            group.add(slot);
+            next = if next + 1 == program.slots.len() { 0 } else { next + 1 };
+        }
+    }
+
     /// What keeps `slot` from joining this cycle's group.
     #[inline(always)]
     fn obstacle(&self, slot: &Slot, group: &Group, queued: u32, now: Time) -> Option<Stall> {
@@ -152,11 +155,8 @@ impl<'a> Renamer<'a> {
         let full = self.scheduler.full_ports;
         let is_shut_out =
             |uop: &Prepared| uop.execution == Execution::Port && uop.ports.is_subset(full);
-        (!full.is_empty() && self.uops_of(slot).iter().any(is_shut_out)).then_some(Stall::Scheduler)
-    }
-
-    fn uops_of(&self, slot: &Slot) -> &'a [Prepared] {
-        &self.program.uops[slot.uops.start as usize..slot.uops.end as usize]
+        (!full.is_empty() && self.program.uops_of(slot).iter().any(is_shut_out))
+            .then_some(Stall::Scheduler)
     }
 
     /// Issues one slot and returns when it will retire.
@@ -169,7 +169,7 @@ impl<'a> Renamer<'a> {
         observer: &mut O,
     ) -> Time {
         let mut complete = now + 1;
-        for uop in self.uops_of(slot) {
+        for uop in self.program.uops_of(slot) {
             let run = self.schedule::<O>(uop, position, now);
             let earliest = run.started + Time::from(self.machine.start_to_retire);
             complete = complete.max(run.finished + 1).max(run.port.map_or(0, |_| earliest));

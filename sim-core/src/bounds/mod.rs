@@ -47,10 +47,11 @@ pub struct Chain {
 pub fn bounds(machine: &Machine, block: &Block, options: &Options) -> Result<Bounds, Error> {
     crate::pipeline::check(machine, block, options)?;
     let mut graph = Graph::new(machine, block, None);
-    let program = Program::new(machine, block, &graph, None);
+    let mut program = Program::new(machine, block, &graph, None);
+    program.place(machine, block, 0);
     graph.eliminate_moves(machine);
 
-    let supply = |ideal| front_end::supply(machine, block, options, ideal);
+    let supply = |ideal| front_end::supply(machine, block, 0, options, ideal);
     let real = supply(Ideal::Nothing);
     let legacy = [Source::Decoders, Source::Microcode];
     let predecodes = machine.predecode_width > 0 && real.cycles_from(&[Source::Decoders]).is_some();
@@ -74,24 +75,27 @@ pub fn bounds(machine: &Machine, block: &Block, options: &Options) -> Result<Bou
     })
 }
 
-/// The highest of the bounds that a loop can run right at. `graph` has its moves eliminated.
-pub(crate) fn floor(
+/// The highest of the back end's bounds that a loop can run right at. `graph` has its moves eliminated.
+pub(crate) fn back_end_floor(
     machine: &Machine,
     block: &Block,
     graph: &Graph,
     program: &Program,
-    supply: &Supply,
-    options: &Options,
 ) -> f64 {
     let ports = ports::pressure(machine, graph).first().map_or(0.0, |&(_, cycles)| cycles);
     let chain = chain::longest_cycle(graph).map_or(0.0, |chain| chain.cycles);
-    let others = [
-        front_end(machine, block, supply),
-        issue(machine, block, program),
-        ports::divider(block),
-        fetch_blocks(machine, program, options),
-    ];
-    others.into_iter().fold(ports.max(chain), f64::max)
+    ports.max(chain).max(issue(machine, block, program)).max(ports::divider(block))
+}
+
+/// The same for the front end.
+pub(crate) fn front_end_floor(
+    machine: &Machine,
+    block: &Block,
+    program: &Program,
+    supply: &Supply,
+    options: &Options,
+) -> f64 {
+    front_end(machine, block, supply).max(fetch_blocks(machine, program, options))
 }
 
 fn slots(block: &Block) -> usize {

@@ -42,7 +42,8 @@ pub(super) struct Cursor {
 const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
 impl Layout {
-    pub fn new(block: &Block) -> Self {
+    /// With the code moved up by `shift` bytes.
+    pub fn new(block: &Block, shift: u64) -> Self {
         let code = &block.instructions;
         let instructions: Vec<_> = (code.iter().enumerate())
             .map(|(index, instruction)| {
@@ -52,7 +53,7 @@ impl Layout {
                 let uops = instruction.decoded_uops() as u16;
                 let microcode_uops = instruction.decoding.microcode_uops.min(uops);
                 Encoded {
-                    address: instruction.address & ADDRESS_MASK,
+                    address: instruction.address.wrapping_add(shift) & ADDRESS_MASK,
                     length: instruction.length.max(1),
                     uops: uops - microcode_uops,
                     microcode_uops,

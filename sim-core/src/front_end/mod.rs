@@ -35,6 +35,7 @@ impl Delivery {
 }
 
 /// The front end's cycles: some that happen once, then some that repeat for ever.
+#[derive(PartialEq)]
 pub(crate) struct Supply {
     pub cycles: Vec<Delivery>,
     /// Where playing goes on after the last cycle.
@@ -73,9 +74,15 @@ pub(crate) enum Ideal {
     Decoders,
 }
 
-/// Runs the front end on `block` until it repeats.
-pub(crate) fn supply(machine: &Machine, block: &Block, options: &Options, ideal: Ideal) -> Supply {
-    let layout = Layout::new(block);
+/// Runs the front end on `block`, moved up by `shift` bytes, until it repeats.
+pub(crate) fn supply(
+    machine: &Machine,
+    block: &Block,
+    shift: u64,
+    options: &Options,
+    ideal: Ideal,
+) -> Supply {
+    let layout = Layout::new(block, shift);
     if options.simple_front_end {
         let width = u32::from(machine.issue_width);
         return Supply::in_bulk(&layout, width.div_ceil(layout.uops), Source::Ideal, width);

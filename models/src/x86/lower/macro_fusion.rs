@@ -5,9 +5,21 @@ use mca_sim::{Branch, RegClass, UopKind};
 
 use crate::x86::core::FusionPairs;
 use crate::x86::{Core, Instruction};
+use crate::{Flow, Step};
 
 /// Instructions on two sides of this boundary reach the decoders apart.
 const CODE_LINE: u64 = 64;
+
+/// Whether the same jumps begin a line when the path is moved up by either number of bytes.
+pub(crate) fn fuses_alike(path: &[Step], shifts: [u64; 2]) -> bool {
+    let jumps =
+        path.iter().map(|step| step.instruction).filter(|it| matches!(it.flow(), Flow::Branch(_)));
+    jumps
+        .map(|jump| {
+            shifts.map(|shift| jump.address().wrapping_add(shift).is_multiple_of(CODE_LINE))
+        })
+        .all(|[a, b]| a == b)
+}
 
 /// Whether some jump would fuse with `first`.
 pub(super) fn may_fuse(core: &Core, first: &Instruction) -> bool {

@@ -13,6 +13,7 @@ use mca_sim::{Branch, Confidence, RegClass, Repeat, Uop, UopKind};
 use super::{Core, Instruction};
 use crate::data::timing::Timing;
 use crate::{LowerError, Model, Step};
+pub(crate) use macro_fusion::fuses_alike;
 use operands::Operands;
 use renaming::Renaming;
 

@@ -1,0 +1,66 @@
+//! Simulating once what has to come out the same: the copies of a loop that inlining and generics
+//! make, and one core under several names.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::Cpu;
+use super::code::Code;
+use super::placement::{self, Figures};
+
+/// All that the figures of a path depend on, beside the core and the request.
+#[derive(PartialEq, Eq, Hash)]
+struct Identity {
+    repeat: std::mem::Discriminant<mca_sim::Repeat>,
+    /// The first offset that the linker may choose, and the distance to the next.
+    placement: [u64; 2],
+    bytes: Vec<u8>,
+    /// Each step's distance from the first, the address of its static, and whether it jumps.
+    steps: Vec<(u64, Option<u64>, bool)>,
+}
+
+/// The figures so far, for the CPUs of one job.
+pub struct Copies {
+    /// For each CPU, the first that is the same core.
+    cores: Vec<usize>,
+    known: Mutex<HashMap<Identity, Arc<[OnceLock<Figures>]>>>,
+}
+
+/// Those of one loop.
+pub struct Known<'a> {
+    cores: &'a [usize],
+    figures: Arc<[OnceLock<Figures>]>,
+}
+
+impl Copies {
+    pub fn new(cpus: &[Cpu]) -> Self {
+        let first_twin = |(index, cpu): (usize, &Cpu)| {
+            cpus[..index].iter().position(|it| it.model.is_twin_of(&cpu.model)).unwrap_or(index)
+        };
+        Self { cores: cpus.iter().enumerate().map(first_twin).collect(), known: Mutex::default() }
+    }
+
+    pub fn of(&self, code: &Code) -> Known<'_> {
+        let spacing = placement::spacing(code);
+        let steps = code.steps.iter().map(|step| {
+            let distance = step.instruction.address().wrapping_sub(code.address());
+            (distance, step.instruction.data_address(), step.taken)
+        });
+        let identity = Identity {
+            repeat: std::mem::discriminant(&code.subject.repeat),
+            placement: [code.address() % spacing, spacing],
+            bytes: code.steps.iter().flat_map(|step| step.instruction.bytes()).copied().collect(),
+            steps: steps.collect(),
+        };
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let blank = || self.cores.iter().map(|_| OnceLock::new()).collect();
+        Known { cores: &self.cores, figures: known.entry(identity).or_insert_with(blank).clone() }
+    }
+}
+
+impl Known<'_> {
+    /// The figures on the job's CPU at this position.
+    pub fn on(&self, cpu: usize) -> &OnceLock<Figures> {
+        &self.figures[self.cores[cpu]]
+    }
+}
