@@ -25,6 +25,8 @@ use crate::measure;
 
 /// The rows that are simulated between two writes.
 const BATCH: usize = 1024;
+/// The most rows that a thread takes at once, so that none idles at the end of a batch.
+const TASK: usize = 4;
 
 pub fn run(cli: &Cli, path: &Path) -> anyhow::Result<()> {
     crate::find::refuse_choices(&cli.selection)?;
@@ -83,7 +85,8 @@ impl Work {
             let mut batch = Vec::new();
             let waiting = iter::once(first).chain(queue.try_iter()).take(BATCH);
             let read = waiting.into_iter().try_for_each(|row| row.map(|row| batch.push(row)));
-            let mut answers: Vec<_> = batch.par_iter().map(|row| self.answer(row)).collect();
+            let mut answers: Vec<_> =
+                batch.par_iter().with_max_len(TASK).map(|row| self.answer(row)).collect();
             if measure {
                 self.measure(&batch, &mut answers);
             }
