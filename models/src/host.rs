@@ -14,6 +14,11 @@ pub struct Host {
 /// The name of a built-in model, and a note for the user.
 pub(crate) type Identified = (&'static str, Option<String>);
 
+/// For a CPU that has no model of its own.
+pub(crate) fn nearest(cpu: &str, name: &'static str) -> Identified {
+    (name, Some(format!("this CPU ({cpu}) has no model; {name} is the nearest, and a guess")))
+}
+
 #[cfg(target_arch = "x86_64")]
 fn identify() -> Identified {
     crate::x86::host::identify()

@@ -130,3 +130,15 @@ pub fn dependencies(study: &Study) -> Vec<Dependency> {
         .unique_by(|link| (link.from, link.to, link.distance))
         .collect()
 }
+
+impl From<mca_sim::Source> for crate::report::Source {
+    fn from(source: mca_sim::Source) -> Self {
+        match source {
+            mca_sim::Source::Decoders => Self::Decoders,
+            mca_sim::Source::UopCache => Self::UopCache,
+            mca_sim::Source::LoopBuffer => Self::LoopBuffer,
+            mca_sim::Source::Microcode => Self::Microcode,
+            mca_sim::Source::Ideal => Self::Ideal,
+        }
+    }
+}

@@ -93,7 +93,10 @@ pub fn analyse(jobs: &[Job], request: &Request, progress: &(dyn Fn() + Sync)) ->
         cpus: cpus.unique_by(|cpu| cpu.arch.clone()).collect(),
         functions: functions.collect(),
         failures: failures
-            .map(|f| report::Failure { name: f.name.clone(), reason: f.reason.clone() })
+            .map(|f| report::Failure {
+                name: sources::printable(&f.name),
+                reason: f.reason.lines().map(sources::printable).join("\n"),
+            })
             .collect(),
         comparison: None,
         exceeded: Vec::new(),

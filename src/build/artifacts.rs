@@ -8,7 +8,7 @@ use cargo_platform::{Cfg, Ident};
 use itertools::Itertools;
 
 use super::Workspace;
-use crate::cli::select::CargoFlags;
+use crate::cli::CargoFlags;
 
 /// A crate that was built for the target.
 #[derive(Debug)]

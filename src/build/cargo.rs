@@ -12,8 +12,7 @@ use cargo_platform::{Cfg, CfgExpr};
 
 use super::rustc::codegen_options;
 use super::{Crate, Workspace, artifacts};
-use crate::cli::select::CargoFlags;
-use crate::find::Error;
+use crate::cli::CargoFlags;
 use crate::subject::BuildFacts;
 
 /// How a build departs from the user's, to get at code that the user's doesn't show.
@@ -24,6 +23,16 @@ pub enum Variant {
     WithoutLto,
     /// A private function that is identical to another leaves no trace of its name.
     Unmerged,
+}
+
+/// Why there is no build.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Cargo has said why.
+    #[error("the crate did not build")]
+    Failed,
+    #[error(transparent)]
+    Other(#[from] anyhow::Error),
 }
 
 /// A finished build.
@@ -90,7 +99,7 @@ impl Workspace {
         let output = command.stderr(Stdio::inherit()).output().context("can't run cargo")?;
         match output.status.code() {
             Some(0) => {}
-            Some(_) => return Err(Error::Build),
+            Some(_) => return Err(Error::Failed),
             None => return Err(anyhow!("the build was interrupted").into()),
         }
         let (crates, library_folders) = artifacts::read(&output.stdout, self, flags);

@@ -1,13 +1,14 @@
 //! Cargo's configuration, as far as we have to add to it or match it. Stable cargo can't print it.
 
 use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
 use cargo_platform::{Cfg, CfgExpr};
 use toml::{Table, Value};
 
-/// How deep profiles may inherit and files may include.
+/// How deep profiles may inherit.
 const MAX_DEPTH: usize = 16;
 
 /// What can't be read is left out: cargo will say what is wrong with it.
@@ -26,7 +27,9 @@ impl Config {
         let mut config = Self::default();
         for argument in arguments.iter().rev() {
             match Path::new(argument) {
-                path if path.is_file() => read_with_includes(path, &mut config.arguments, 0),
+                path if path.is_file() => {
+                    read_with_includes(path, &mut config.arguments, &mut HashSet::new())
+                }
                 _ => config.arguments.extend(argument.parse::<Table>()),
             }
         }
@@ -38,7 +41,7 @@ impl Config {
         for folder in folders {
             let paths = ["config", "config.toml"].map(|name| folder.join(name));
             if let Some(path) = paths.iter().find(|path| path.is_file()) {
-                read_with_includes(path, &mut config.files, 0);
+                read_with_includes(path, &mut config.files, &mut HashSet::new());
             }
         }
         config
@@ -115,12 +118,13 @@ fn read(path: &Path) -> Option<Table> {
     std::fs::read_to_string(path).ok()?.parse().ok()
 }
 
-fn read_with_includes(path: &Path, tables: &mut Vec<Table>, depth: usize) {
-    let Some(table) = read(path).filter(|_| depth < MAX_DEPTH) else { return };
+fn read_with_includes(path: &Path, tables: &mut Vec<Table>, seen: &mut HashSet<PathBuf>) {
+    let is_new = path.canonicalize().is_ok_and(|path| seen.insert(path));
+    let Some(table) = read(path).filter(|_| is_new) else { return };
     let includes = table.get("include").and_then(Value::as_array).cloned().unwrap_or_default();
     tables.push(table);
     for name in includes.iter().rev().filter_map(|it| it.get("path").unwrap_or(it).as_str()) {
-        read_with_includes(&path.with_file_name(name), tables, depth + 1);
+        read_with_includes(&path.with_file_name(name), tables, seen);
     }
 }
 

@@ -12,13 +12,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 pub use artifacts::{Crate, is_library};
-pub use cargo::{Build, Variant};
+pub use cargo::{Build, Error, Variant};
 use cargo_metadata::{Metadata, MetadataCommand, Package};
 pub use config::Config;
 pub use probe::Probe;
 pub use rustc::Rustc;
 
-use crate::cli::select::CargoFlags;
+use crate::cli::CargoFlags;
 
 /// Tells backup programs to skip a folder. Cargo writes it only in a folder that it makes itself.
 const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use anyhow::{bail, ensure};
 
 use super::settings::{self, Settings};
+use crate::analysis::without_hashes;
 use crate::cli::CheckFlags;
+use crate::index::name::Name;
 use crate::report::{Exceeded, Report, Site};
 use crate::words::figure;
 
@@ -27,7 +29,7 @@ pub fn check(
 ) -> anyhow::Result<Vec<Exceeded>> {
     let own = own_budgets(report, settings)?;
     let budget_of = |function: &str| {
-        let own = own.get(function);
+        let own = own.get(&without_hashes(function));
         Budget {
             cycles: flags.max_cycles.or(own.and_then(|f| f.max_cycles)).or(settings.max_cycles),
             per_element: (flags.max_cycles_per_element)
@@ -65,7 +67,8 @@ pub fn check(
                 }
             }
         }
-        let own_limit = own.get(function.name.as_str()).and_then(|f| f.max_cycles_per_element);
+        let own_limit =
+            own.get(&without_hashes(&function.name)).and_then(|f| f.max_cycles_per_element);
         if own_limit.is_some() && code.elements_per_iteration.is_none() {
             bail!("the strides of {name} don't tell its elements; give it `max-cycles` instead");
         }
@@ -87,18 +90,18 @@ pub fn check(
 
 /// The entries that have budgets, by the full names of their functions.
 fn own_budgets<'a>(
-    report: &'a Report,
+    report: &Report,
     settings: &'a Settings,
-) -> anyhow::Result<HashMap<&'a str, &'a settings::Function>> {
+) -> anyhow::Result<HashMap<String, &'a settings::Function>> {
     let mut own = HashMap::new();
     for entry in &settings.functions {
         if entry.max_cycles.or(entry.max_cycles_per_element).or(entry.max_regression).is_none() {
             continue;
         }
-        let last_segments = format!("::{}", entry.name);
-        let names = report.functions.iter().map(|function| function.name.as_str());
+        let typed = Name::parse(&entry.name);
+        let names = report.functions.iter().map(|function| without_hashes(&function.name));
         let matches: Vec<_> =
-            names.filter(|name| *name == entry.name || name.ends_with(&last_segments)).collect();
+            names.filter(|name| *name == entry.name || typed.names(name)).collect();
         ensure!(
             !matches.is_empty() || report.failures.iter().any(|f| f.name.contains(&entry.name)),
             "the budget of `{}` in [package.metadata.mca] applies to nothing; name the function by \

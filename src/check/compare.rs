@@ -6,6 +6,7 @@ use itertools::Itertools;
 use similar::TextDiff;
 
 use super::baseline::{Baseline, Figures, Loop, Name};
+use crate::index::name;
 use crate::report::{Change, Comparison, Repeat, Report, Site, Standing, Status};
 
 /// A smaller change in percent is only rounding.
@@ -44,7 +45,12 @@ pub fn with(baseline: &Baseline, name: &Name, report: &Report, covers_all: bool)
     let was_sought = |old: &Loop| {
         let mut same = seen.iter().filter(|(new, _)| new.function == old.function).peekable();
         match same.peek() {
-            None => covers_all || report.failures.iter().any(|f| old.function.ends_with(&f.name)),
+            None => {
+                covers_all
+                    || report.failures.iter().any(|f| {
+                        f.name == old.function || name::Name::parse(&f.name).names(&old.function)
+                    })
+            }
             Some(_) => same.any(|(new, function)| {
                 let is_listed = function.other_loops.iter().any(|l| Some(l.index) == old.index);
                 new.target_cpu == old.target_cpu && old.index.is_some() && !is_listed

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cargo;
 pub mod select;
 mod spelling;
 
@@ -7,6 +8,7 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+pub use cargo::CargoFlags;
 use clap::builder::RangedI64ValueParser;
 use clap::{Args, ColorChoice, Parser, ValueEnum};
 use mca_models::Syntax;

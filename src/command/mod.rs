@@ -2,6 +2,7 @@
 
 mod blocks;
 mod cpus;
+mod deliver;
 mod functions;
 mod history;
 mod measure;

@@ -1,30 +1,25 @@
-//! What the output flags ask for: how deep to analyse, and what to print and write.
-
-use std::path::{Path, PathBuf};
+//! How deep to analyse, going by what the output flags ask for.
 
 use anyhow::bail;
 use mca_sim::Repeat;
 
-use super::output;
-use crate::analysis::{Depth, Experiments, Job, Offset, Request};
+use crate::analysis::{Depth, Experiments, Job, Request};
 use crate::check::settings::Settings;
 use crate::cli::{Cli, Format, OutputFlags};
 use crate::exit::Usage;
-use crate::find::Finder;
-use crate::render::{self, View, dependency_graph, html, text};
-use crate::report::Report;
+use crate::render::View;
 use crate::subject::Loop;
 
 /// The most uops in `--trace` and `--graph`.
 const TRACE_UOPS: usize = 10_000;
 /// The most uops in the timeline of `--html`, and in that of `--view` for each cycle that it shows.
-const PAGE_UOPS: usize = 240;
+pub const PAGE_UOPS: usize = 240;
 const UOPS_PER_CYCLE: usize = 8;
 /// With more results than this, `--html` leaves the timelines out.
 const PAGE_TIMELINES: usize = 100;
 
 pub struct Plan<'a> {
-    cli: &'a Cli,
+    pub cli: &'a Cli,
     /// How many pairs of a loop and a CPU there are.
     pub results: usize,
     /// Whether there are functions that no one named, which get a row each.
@@ -35,12 +30,6 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// Finds the mistakes that need no build to be found.
-    pub fn check(flags: &OutputFlags) -> anyhow::Result<()> {
-        flags.dep_graph.as_deref().map(graph_format).transpose()?;
-        Ok(())
-    }
-
     pub fn new(cli: &'a Cli, jobs: &[Job], settings: &Settings) -> anyhow::Result<Self> {
         let results = jobs.iter().map(|job| job.loops().count() * job.cpus.len()).sum();
         let OutputFlags { trace, graph, dep_graph, .. } = &cli.output;
@@ -113,61 +102,6 @@ impl<'a> Plan<'a> {
             built: selection.file.as_ref().and_then(|file| file.metadata().ok()?.modified().ok()),
         }
     }
-
-    /// Prints the report, and writes the files that were asked for.
-    pub fn deliver(&self, report: &Report, finder: Option<&Finder>) -> anyhow::Result<()> {
-        self.print(report, finder)?;
-        let flags = &self.cli.output;
-        let write = |path: &Option<PathBuf>, render: &dyn Fn(&Path) -> anyhow::Result<Vec<u8>>| {
-            path.as_deref().map_or(Ok(()), |path| {
-                output::write(path, render(path)?).map(|()| self.announce("Wrote", path))
-            })
-        };
-        write(&flags.html, &|_| Ok(html::report(report, PAGE_UOPS).into()))?;
-        write(&flags.json, &|_| Ok(render::json::report(report).into()))?;
-        if let Some(case) = report.cases().next() {
-            write(&flags.trace, &|_| Ok(html::trace(case).into()))?;
-            write(&flags.graph, &|_| Ok(html::graph(case).into()))?;
-            write(&flags.dep_graph, &|path| dependency_graph::draw(case, graph_format(path)?))?;
-        }
-        Ok(())
-    }
-
-    fn print(&self, report: &Report, finder: Option<&Finder>) -> anyhow::Result<output::Pipe> {
-        let flags = &self.cli.output;
-        let each_offset = self.cli.simulation.alignment_offset == Some(Offset::All);
-        let plain = match flags.format {
-            _ if flags.tp_only => {
-                render::throughput::reservations(report).iter().for_each(output::warning);
-                render::throughput::lines(report, each_offset)
-            }
-            Format::Json => render::json::report(report),
-            Format::Short => render::diagnostics::short(report, self.is_survey),
-            Format::RustcJson => render::diagnostics::rustc_json(
-                report,
-                self.is_survey,
-                finder.map_or(&[], Finder::packages),
-            ),
-            Format::Markdown => render::markdown::report(report, self.is_survey),
-            Format::Text => {
-                let layout = text::Layout {
-                    is_survey: self.is_survey && flags.view.is_empty(),
-                    views: View::expand(&flags.view),
-                    timeline_cycles: flags.timeline_cycles,
-                    show_source: !flags.no_rust,
-                    each_offset,
-                };
-                return output::print_styled(&text::report(report, &layout));
-            }
-        };
-        output::print(plain.as_bytes())
-    }
-
-    pub fn announce(&self, verb: &str, path: &Path) {
-        if !self.cli.selection.cargo.quiet {
-            output::status(verb, path.display());
-        }
-    }
 }
 
 /// Whether nothing is written, stored, checked or measured beside the plain text.
@@ -181,15 +115,6 @@ fn only_prints_text(cli: &Cli, settings: &Settings) -> bool {
         && check.baseline.is_none()
         && check.save_baseline.is_none()
         && check.max_cycles.or(check.max_cycles_per_element).is_none()
+        && settings.functions.is_empty()
         && settings.max_cycles.or(settings.max_cycles_per_element).is_none()
-}
-
-fn graph_format(path: &Path) -> Result<dependency_graph::Format, Usage> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    match extension.as_str() {
-        "dot" | "gv" => Ok(dependency_graph::Format::Dot),
-        "svg" => Ok(dependency_graph::Format::Svg),
-        "png" => Ok(dependency_graph::Format::Png),
-        _ => Err(Usage(format!("--dep-graph writes .svg, .dot or .png, not {}", path.display()))),
-    }
 }

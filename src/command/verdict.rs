@@ -4,7 +4,7 @@ use anyhow::bail;
 use itertools::Itertools;
 
 use super::output;
-use crate::cli::select::CargoFlags;
+use crate::cli::CargoFlags;
 use crate::exit::Exit;
 use crate::report::{Measurement, Report, Status};
 
@@ -13,6 +13,10 @@ const SHOWN: usize = 5;
 
 /// A CPU that can't run a loop is a marked cell among others, but an error on its own.
 pub fn refuse_if_empty_handed(report: &Report) -> anyhow::Result<()> {
+    // What a survey left unsimulated may well run.
+    if report.loops().any(|(_, code)| code.results.is_empty()) {
+        return Ok(());
+    }
     let mut errors = report.loops().flat_map(|(_, code)| &code.results).map(|r| r.error());
     match errors.next() {
         Some(Some(first)) if errors.all(|error| error.is_some()) => bail!("{first}"),

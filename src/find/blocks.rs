@@ -10,7 +10,7 @@ use super::assembly::Assembled;
 use super::file::Contents;
 use crate::binary::{Image, Library};
 use crate::cli::select::{LoopChoice, Selection};
-use crate::flow::{block, is_loop};
+use crate::flow::{block, decode_block, is_loop};
 use crate::subject::Function;
 
 /// The pairs of IACA's markers: `mov ebx, 111` or `222` before a prefixed `nop`, the stores to
@@ -43,7 +43,7 @@ pub(super) fn nameless(library: &Library, name: &str) -> Result<Contents> {
         );
     }
     let bytes = image.bytes(section.range.clone());
-    let code = image.isa.decode_all(&bytes, 0)?;
+    let code = decode_block(image.isa, &bytes)?;
     let goes_back = |it: &mca_models::Instruction| matches!(it.flow(), Flow::Branch(to) | Flow::Jump(to) if to <= it.address());
     if !is_loop(&code) && code.iter().any(goes_back) {
         return Ok(Contents::Functions(Library::from_iter([Arc::new(Image::bare(

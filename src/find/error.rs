@@ -12,3 +12,12 @@ pub enum Error {
     #[error(transparent)]
     Other(#[from] anyhow::Error),
 }
+
+impl From<crate::build::Error> for Error {
+    fn from(error: crate::build::Error) -> Self {
+        match error {
+            crate::build::Error::Failed => Self::Build,
+            crate::build::Error::Other(error) => Self::Other(error),
+        }
+    }
+}

@@ -14,15 +14,13 @@ use super::Error;
 use super::answers::{Answer, Answerer, Outcome, outcome};
 use super::query::Query;
 use crate::build::{Variant, Workspace, is_library};
-use crate::cli::select::{CargoFlags, Selection};
+use crate::cli::CargoFlags;
+use crate::cli::select::Selection;
 use crate::flow::Sources;
 use crate::index::name::{Fit, Name};
 use crate::index::{Index, MissKind, is_same_file};
 use crate::source::{Item, Trees};
 use crate::subject::{BuildFacts, Failure, Found, Function};
-
-/// syn recurses once for each level of an expression.
-const PARSER_STACK: usize = 64 << 20;
 
 pub(super) fn find(workspace: &Workspace, selection: &Selection) -> Result<Vec<Found>, Error> {
     let sources = Sources::under(workspace.root());
@@ -117,7 +115,7 @@ impl Search<'_> {
                 targets.iter().for_each(|it| drop(trees.get(&it.name, it.src_path.as_std_path())))
             };
             // Without the thread, the source is read when it is needed.
-            let _ = std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, read);
+            let _ = std::thread::Builder::new().spawn_scoped(scope, read);
             self.workspace.build(flags, variant)
         })?;
         let index = Index::of_build(&build, self.trees, self.sources, self.selection.full_name)?;

@@ -7,6 +7,17 @@ use mca_sim::Repeat;
 use super::work::Pace;
 use crate::subject::{Function, Loop, Path, Placement, Role, Step};
 
+/// More code than this is past the simulator's limit on uops.
+const MAX_BYTES: usize = 3 << 20;
+
+/// The instructions of bare code at address 0.
+pub fn decode_block(isa: Isa, bytes: &[u8]) -> Result<Vec<Instruction>> {
+    if bytes.len() > MAX_BYTES {
+        bail!("the block is larger than the limit of {} MiB; cut out the loop", MAX_BYTES >> 20);
+    }
+    Ok(isa.decode_all(bytes, 0)?)
+}
+
 /// Whether code ends in a branch to its first byte.
 pub fn is_loop(code: &[Instruction]) -> bool {
     let back = code.first().zip(code.last()).map(|(first, last)| (first.address(), last.flow()));
@@ -17,7 +28,7 @@ pub fn is_loop(code: &[Instruction]) -> bool {
 /// the end that makes it a loop.
 pub fn block(isa: Isa, name: &str, bytes: &[u8]) -> Result<Function> {
     const LABEL: &str = ".L1";
-    let code = isa.decode_all(bytes, 0)?;
+    let code = decode_block(isa, bytes)?;
     if code.is_empty() {
         bail!("there is no code to analyse");
     }

@@ -81,8 +81,7 @@ fn by_name(path: &str) -> Callee {
     let name = name.split("::<").next().filter(|_| name.ends_with('>')).unwrap_or(name);
     let last = name.rsplit("::").next().unwrap_or(name);
     let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-    let is_std = ["core::", "alloc::", "std::", "__rustc::"].iter().any(|it| name.starts_with(it));
-    if !is_std {
+    if !is_standard(name) {
         return match last {
             "abort" | "exit" | "_exit" | "longjmp" | "_Unwind_Resume" | "__stack_chk_fail" => {
                 if last == name {
@@ -131,6 +130,12 @@ fn by_name(path: &str) -> Callee {
     } else {
         Callee::Ordinary
     }
+}
+
+/// Whether a function belongs to the standard library, or is a method of one of its types.
+pub(super) fn is_standard(name: &str) -> bool {
+    let path = name.trim_start_matches('<');
+    ["core::", "alloc::", "std::", "__rustc::"].iter().any(|it| path.starts_with(it))
 }
 
 #[cfg(test)]

@@ -8,9 +8,10 @@ use mca_models::{Flow, Operation};
 use mca_sim::{RegClass, Value};
 
 use super::Explorer;
+use super::Origin;
 use super::body::Op;
 use super::calls::Callee;
-use super::lines::{Lines, Origin};
+use super::lines::Lines;
 use super::memory::Decoded;
 use crate::binary::{Code, Program, demangle};
 

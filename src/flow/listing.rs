@@ -153,10 +153,7 @@ impl<'a> Listing<'a> {
         let has_loop = |step: &&Step| step.role == Role::ExcludedCall;
         let callees =
             paths[0].steps.iter().filter(has_loop).filter_map(|step| step.symbol.as_deref());
-        let own = callees.filter(|name| {
-            name.contains("::")
-                && !["core::", "alloc::", "std::", "__rust"].iter().any(|it| name.contains(it))
-        });
+        let own = callees.filter(|name| name.contains("::") && !super::calls::is_standard(name));
         let own = own.unique().take(3).map(|name| format!("`{name}`")).join(", ");
         if !own.is_empty() {
             notes.push(format!("it has no loop of its own; the work may be in {own}"));

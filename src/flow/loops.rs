@@ -18,7 +18,7 @@ pub struct Cycle {
     pub blocks: Vec<usize>,
     /// More than one when it is irreducible.
     pub headers: Vec<usize>,
-    pub parent: Option<usize>,
+    pub children: Vec<usize>,
     pub depth: usize,
 }
 
@@ -58,14 +58,11 @@ impl Forest {
                 if depth < MAX_DEPTH {
                     pending.push((index, depth + 1, components(graph, &blocks, &headers)));
                 }
-                forest.cycles.push(Cycle { blocks, headers, parent, depth });
+                parent.inspect(|&it: &usize| forest.cycles[it].children.extend(index));
+                forest.cycles.push(Cycle { blocks, headers, children: Vec::new(), depth });
             }
         }
         forest
-    }
-
-    pub fn children(&self, cycle: usize) -> impl Iterator<Item = usize> + '_ {
-        (cycle..self.cycles.len()).filter(move |&other| self.cycles[other].parent == Some(cycle))
     }
 }
 

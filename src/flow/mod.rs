@@ -10,6 +10,7 @@ mod lines;
 mod listing;
 mod loops;
 mod memory;
+mod origin;
 mod paths;
 mod steps;
 mod survey;
@@ -19,18 +20,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-pub use block::{block, is_loop};
+pub use block::{block, decode_block, is_loop};
 use body::Body;
 use calls::Calls;
 use graph::Graph;
 use itertools::Itertools;
 use lines::Lines;
-pub use lines::{Origin, Sources};
 use listing::Listing;
 use loops::Forest;
 use mca_models::Flow;
 use memory::Decoded;
 pub use memory::Memory;
+pub use origin::{Origin, Sources};
 
 use crate::binary::{Code, Program, demangle};
 use crate::cli::select::LoopChoice;

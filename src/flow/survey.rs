@@ -52,7 +52,7 @@ impl<'a> Survey<'a> {
         // Inner loops go first, so that a path around an outer one can pass the hottest of them.
         let mut reversed: Vec<Surveyed> = Vec::new();
         for (index, cycle) in forest.cycles.iter().enumerate().rev() {
-            let inner = forest.children(index).collect_vec();
+            let inner = forest.cycles[index].children.clone();
             let weight_of = |&it: &usize| reversed[count - 1 - it].weight;
             let hottest = inner.iter().max_by(|a, b| weight_of(a).total_cmp(&weight_of(b)));
             let entry = hottest.map(|&it| forest.cycles[it].headers[0]);

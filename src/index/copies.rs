@@ -266,14 +266,7 @@ impl<'a> Index<'a> {
         }
         let path = [typed.text.split_whitespace().join(" ")];
         let copy = crates.iter().find_map(|krate| self.probe(krate, &path).ok()?.1.pop()?.ok());
-        let entry = |copy| Entry {
-            name: typed.clone(),
-            declaration: None,
-            written: None,
-            copies: vec![copy],
-            refusal: None,
-        };
-        Vec::from_iter(copy.map(entry))
+        Vec::from_iter(copy.map(|copy| Entry::new(typed.clone(), vec![copy])))
     }
 }
 

@@ -5,20 +5,23 @@
 //! as far as a question needs.
 
 mod copies;
+mod entry;
 mod lines;
 mod lookup;
+mod miss;
 pub mod name;
 mod targets;
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail};
+use entry::{Copy, Entry, Written, own_routine};
 use itertools::Itertools;
 pub use lines::Span;
 use mca_models::Isa;
+pub use miss::{Miss, MissKind};
 use name::Name;
 use rayon::prelude::*;
 
@@ -26,45 +29,10 @@ use crate::binary::debug::Routine;
 use crate::binary::{Code, Dependency, Library, Program, demangle};
 use crate::build::{Build, Crate};
 use crate::flow::{Explorer, Memory, Options, Origin, Sources};
-use crate::source::{Item, Tree, Trees};
-use crate::subject::{Failure, Location};
+use crate::source::{Item, Trees};
+use crate::subject::Location;
 
 const STANDARD_CRATES: [&str; 6] = ["core", "alloc", "std", "test", "__rustc", "compiler_builtins"];
-
-/// Why something that the user named has no code to analyse.
-#[derive(Clone, Debug)]
-pub struct Miss {
-    pub kind: MissKind,
-    /// The cause and the next step.
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MissKind {
-    /// Nothing in this build has the name.
-    Unknown,
-    /// It is in the source, and this build has no code for it.
-    NoCode,
-    /// As `NoCode`, and it may have been merged with an identical function.
-    MaybeMerged,
-    /// No other build would help.
-    Final,
-}
-
-impl Miss {
-    /// The miss as one among others, each under its name.
-    pub fn failure(self, name: &str) -> Failure {
-        let rest = self.message.strip_prefix(&format!("`{name}`"));
-        let reason = rest.map(|it| it.strip_prefix(": ").map_or(format!("it{it}"), String::from));
-        Failure { name: name.into(), reason: reason.unwrap_or(self.message) }
-    }
-}
-
-impl MissKind {
-    pub fn because(self, message: impl Into<String>) -> Miss {
-        Miss { kind: self, message: message.into() }
-    }
-}
 
 /// The functions of a build or a file.
 pub struct Index<'a> {
@@ -75,48 +43,6 @@ pub struct Index<'a> {
     /// The code of every public function that has no symbol.
     all_probed: OnceLock<Vec<Library>>,
     memory: Arc<Memory>,
-}
-
-/// A function, with all that is known of it so far.
-#[derive(Clone)]
-struct Entry<'a> {
-    name: Name,
-    declaration: Option<Declaration>,
-    written: Option<Written<'a>>,
-    /// The one to show first.
-    copies: Vec<Copy>,
-    /// Why it could not be compiled alone.
-    refusal: Option<String>,
-}
-
-type Declaration = (Arc<Path>, u32);
-
-/// An item in a crate's source.
-#[derive(Clone)]
-struct Written<'a> {
-    krate: &'a Crate,
-    tree: Arc<Tree>,
-    index: usize,
-    /// The type arguments that the user gave it.
-    arguments: Vec<String>,
-}
-
-/// Some code for a function.
-#[derive(Clone)]
-enum Copy {
-    Symbol(Code),
-    /// Made by a probe.
-    Compiled(Code),
-    Inlined {
-        host: Code,
-        ranges: Vec<Range<u64>>,
-    },
-}
-
-impl Written<'_> {
-    fn item(&self) -> &Item {
-        &self.tree.items[self.index]
-    }
 }
 
 impl<'a> Index<'a> {
@@ -207,12 +133,8 @@ impl<'a> Index<'a> {
         may_match: &(impl Fn(&str) -> bool + Sync),
     ) -> Vec<Entry<'a>> {
         let functions = libraries.iter().flat_map(|it| it.functions()).collect_vec();
-        let entry = |code: Code| Entry {
-            name: Name::parse(&demangle(&code.symbol().name, false)),
-            declaration: None,
-            written: None,
-            copies: vec![Copy::Symbol(code)],
-            refusal: None,
+        let entry = |code: Code| {
+            Entry::new(Name::parse(&demangle(&code.symbol().name, false)), vec![Copy::Symbol(code)])
         };
         functions.into_par_iter().filter(|code| may_match(&code.symbol().name)).map(entry).collect()
     }
@@ -272,14 +194,7 @@ impl<'a> Index<'a> {
             let position = *positions
                 .entry((name.clone(), &routine.name, file, routine.line))
                 .or_insert_with(|| {
-                    let (written, copies, refusal) = Default::default();
-                    let mut entry = Entry {
-                        name: Name::parse(&name),
-                        declaration: None,
-                        written,
-                        copies,
-                        refusal,
-                    };
+                    let mut entry = Entry::new(Name::parse(&name), Vec::new());
                     entry.describe(routine);
                     entries.push(entry);
                     entries.len() - 1
@@ -292,74 +207,6 @@ impl<'a> Index<'a> {
     fn location(&self, entry: &Entry) -> Option<Location> {
         entry.declaration.as_ref().map(|(file, line)| self.sources.location(file, *line, 0))
     }
-}
-
-impl Entry<'_> {
-    fn item(&self) -> Option<&Item> {
-        self.written.as_ref().map(Written::item)
-    }
-
-    fn symbol(&self) -> Option<&Code> {
-        match self.copies.first()? {
-            Copy::Symbol(code) => Some(code),
-            _ => None,
-        }
-    }
-
-    fn describe(&mut self, routine: &Routine) {
-        self.name.refine(&routine.name);
-        self.declaration = routine.file.clone().map(|file| (file, routine.line));
-    }
-
-    /// Adds what the debug info of its symbol knows.
-    fn read_debug_info(&mut self) {
-        let Some(code) = self.symbol().cloned() else { return };
-        if let Some(routine) = own_routine(&code) {
-            self.describe(routine);
-        }
-    }
-
-    /// Whether this symbol or inlined function is the code of an item.
-    fn is_instance_of(&self, written: &Entry) -> bool {
-        let Some(item) = written.item() else { return false };
-        let is_body = self.name.is_closure() == item.async_parameters.is_some()
-            && self.name.segments.iter().rev().nth(usize::from(self.name.is_closure()))
-                == written.name.segments.last();
-        let is_exported = item.export_name.as_ref() == Some(&self.name.text);
-        let is_named = self.name.segments.starts_with(&written.name.segments)
-            && self.name.trait_word() == written.name.trait_word();
-        let is_there = |(file, line): &Declaration| {
-            // The line may be that of a `pub` above the `fn`.
-            item.lines.contains(&(*line).max(*item.lines.start()).min(line.saturating_add(1)))
-                && is_same_file(file, &item.file)
-        };
-        // A trait's own method is the code of several types' items, told apart by its argument.
-        let is_for_type = || {
-            let is_provided =
-                self.name.trait_word().is_none() && written.name.trait_word().is_some();
-            let self_type = written.name.segments.iter().rev().nth(1);
-            !is_provided
-                || self
-                    .name
-                    .arguments
-                    .first()
-                    .is_none_or(|it| Name::parse(it).segments.last() == self_type)
-        };
-        is_exported
-            || is_body
-                && self
-                    .declaration
-                    .as_ref()
-                    .filter(|_| !item.is_guess)
-                    .map_or(is_named, |it| is_there(it) && is_for_type())
-    }
-}
-
-/// What debug info says of a function, unless it describes a twin that the function was merged with.
-fn own_routine(code: &Code) -> Option<&Routine> {
-    let routine = code.image.debug().routine_at(code.address())?;
-    let is_own = code.symbol().name.starts_with(routine.symbol.as_ref().unwrap_or(&routine.name));
-    (is_own || code.aliases().next().is_none()).then_some(routine)
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {

@@ -154,6 +154,13 @@ impl Name {
         self.segments.iter().rev().find(|it| !it.starts_with('{')).map_or("", String::as_str)
     }
 
+    /// Whether this name, as typed, spells out `function` or the end of its path.
+    pub fn names(&self, function: &str) -> bool {
+        let function = Self::parse(function);
+        self.fit(&function).is_some_and(|fit| fit < Fit::Substring)
+            && self.accepts_arguments(&function)
+    }
+
     pub fn is_closure(&self) -> bool {
         self.segments.last().is_some_and(|it| it == CLOSURE)
     }

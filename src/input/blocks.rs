@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use csv::{ByteRecord, ReaderBuilder, Trim};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
@@ -60,7 +60,13 @@ impl<R: Read> Rows<R> {
     /// Reads as far as the header or the first block.
     pub fn new(input: R) -> anyhow::Result<Self> {
         let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(input);
-        let mut text = BufReader::new(Lines { inner: decoded, length: 0, after_return: false });
+        let mut text = BufReader::new(Lines {
+            inner: decoded,
+            length: 0,
+            in_row: 0,
+            after_return: false,
+            has_ended: false,
+        });
         let Start { layout, rows, lines_skipped } = Start::find(&mut text)?;
         let mut builder = ReaderBuilder::new();
         builder.has_headers(false).flexible(true).trim(Trim::All);
@@ -78,7 +84,18 @@ impl<R: Read> Iterator for Rows<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            match self.reader.read_byte_record(&mut self.record) {
+            let first_line = self.lines_skipped + self.reader.position().line();
+            let read = self.reader.read_byte_record(&mut self.record);
+            let lines = self.reader.get_mut().get_mut().1.get_mut();
+            lines.in_row = 0;
+            // Every line has its end, so only an open quote makes a row last until that of the file.
+            let is_open = lines.has_ended && matches!(self.layout, Layout::Table { .. });
+            match read {
+                Ok(true) if is_open => {
+                    return Some(Err(anyhow!(
+                        "a quote in the row from line {first_line} on is never closed"
+                    )));
+                }
                 Ok(true) if self.record.iter().all(<[u8]>::is_empty) => {}
                 Ok(true) => break,
                 Ok(false) => return None,
@@ -150,7 +167,10 @@ fn header(line: &[u8], delimiter: u8) -> Option<Layout> {
 struct Lines<R> {
     inner: R,
     length: usize,
+    /// The bytes since the last row, which quotes can spread over many lines.
+    in_row: usize,
     after_return: bool,
+    has_ended: bool,
 }
 
 impl<R: Read> Read for Lines<R> {
@@ -160,6 +180,7 @@ impl<R: Read> Read for Lines<R> {
             let count = self.inner.read(buffer)?;
             if count == 0 {
                 buffer[0] = b'\n';
+                self.has_ended = self.length == 0;
                 return Ok(usize::from(std::mem::take(&mut self.length) > 0));
             }
             for index in 0..count {
@@ -172,8 +193,10 @@ impl<R: Read> Read for Lines<R> {
                 kept += 1;
             }
         }
-        if self.length > MAX_TEXT {
-            let problem = format!("a line is longer than the limit of {MAX_TEXT} bytes");
+        self.in_row += kept;
+        if self.length > MAX_TEXT || self.in_row > 2 * MAX_TEXT {
+            let problem =
+                format!("a line or quoted row is longer than the limit of {MAX_TEXT} bytes");
             return Err(io::Error::other(problem));
         }
         Ok(kept)

@@ -38,6 +38,7 @@ fn parse_groups(text: &str) -> Result<Vec<u8>, Error> {
     let literal = text.trim().strip_prefix("b\"").unwrap_or(&text);
     let groups: Vec<&str> = literal.split(is_separator).filter(|group| !group.is_empty()).collect();
 
+    let has_comma = text.contains(',');
     let mut bytes = Vec::new();
     for &group in &groups {
         let digits = group.strip_prefix("0x").unwrap_or(group);
@@ -47,7 +48,7 @@ fn parse_groups(text: &str) -> Result<Vec<u8>, Error> {
         let shown = || group.chars().take(40).collect();
         // A longer number in a list could be a word in either byte order, or another column.
         let prefixed = digits != group;
-        let in_list = groups.len() > 1 && (prefixed || text.contains(','));
+        let in_list = groups.len() > 1 && (prefixed || has_comma);
         match u8::from_str_radix(digits, 16) {
             _ if in_list && digits.len() > 2 => return Err(Error::NotAByte(shown())),
             Ok(byte) if prefixed && digits.len() == 1 => bytes.push(byte),

@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 
 use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register};
+use mca_models::x86::registers::is_high_byte;
 
 use super::layout::{LINE, SCRATCH};
 use super::path::{Path, Step, gpr};
@@ -72,10 +73,6 @@ fn mask(size: usize) -> u64 {
 fn signed(value: u64, size: usize) -> i64 {
     let unused = 64 - 8 * size.clamp(1, 8);
     (value << unused) as i64 >> unused
-}
-
-fn is_high_byte(register: Register) -> bool {
-    matches!(register, Register::AH | Register::BH | Register::CH | Register::DH)
 }
 
 fn operand_size(iced: &Instruction, operand: u32) -> usize {

@@ -44,7 +44,6 @@ pub(super) struct Path {
 }
 
 pub(super) fn x86(instruction: &mca_models::Instruction) -> Result<&Instruction, Error> {
-    #[allow(unreachable_patterns)]
     match instruction {
         mca_models::Instruction::X86(x86) => Ok(&x86.iced),
         other => Err(Error::Isa(other.isa())),

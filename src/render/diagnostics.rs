@@ -1,11 +1,13 @@
 //! `--format short` and `--format rustc-json`: results as an editor takes a compiler's messages.
 
+use std::collections::HashMap;
+
 use cargo_metadata::Package;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{matrix, phrases};
-use crate::report::{Function, Location, Loop, Report, SourceLine, Status};
+use crate::report::{Change, Function, Location, Loop, Report, SourceLine, Status};
 use crate::words::figure;
 
 /// A line for each loop, and one for each budget that is exceeded.
@@ -16,11 +18,12 @@ pub fn short(report: &Report, is_survey: bool) -> String {
         }
         None => format!("<no source>:1:1: {level}: {message}\n"),
     };
-    let mut text = String::new();
+    let (mut text, changes) = (String::new(), changes(report));
     for (function, code) in matrix::listed(report, is_survey) {
         let helps =
             helps(report, function, code).into_iter().map(|(_, help)| format!("help: {help}"));
-        let message = [summary(report, function, code)].into_iter().chain(helps).join("; ");
+        let message =
+            [summary(report, &changes, function, code)].into_iter().chain(helps).join("; ");
         text += &line(function.location_of(code), "note", &message);
     }
     for exceeded in &report.exceeded {
@@ -32,7 +35,7 @@ pub fn short(report: &Report, is_survey: bool) -> String {
 /// Cargo's `compiler-message` lines: one for each loop, with its advice as children, and one for
 /// each budget that is exceeded.
 pub fn rustc_json(report: &Report, is_survey: bool, packages: &[Package]) -> String {
-    let mut text = String::new();
+    let (mut text, changes) = (String::new(), changes(report));
     let mut send = |at: Option<&Location>, mut diagnostic: Value| {
         diagnostic["$message_type"] = "diagnostic".into();
         text += &(compiler_message(report, at, packages, diagnostic).to_string() + "\n");
@@ -41,7 +44,8 @@ pub fn rustc_json(report: &Report, is_survey: bool, packages: &[Package]) -> Str
         let at = function.location_of(code);
         let source = |at: Option<&Location>| at.and_then(|at| code.source_at(at));
         let helps = helps(report, function, code);
-        let mut note = diagnostic("note", &summary(report, function, code), at, source(at));
+        let mut note =
+            diagnostic("note", &summary(report, &changes, function, code), at, source(at));
         let lines = helps.iter().map(|(_, help)| format!("  = help: {help}\n")).join("");
         note["rendered"] = format!("{}{lines}", note["rendered"].as_str().unwrap_or("")).into();
         note["children"] = (helps.iter())
@@ -57,8 +61,17 @@ pub fn rustc_json(report: &Report, is_survey: bool, packages: &[Package]) -> Str
     text
 }
 
+/// What has changed since the baseline, by the loop's name and the CPU.
+type Changes<'a> = HashMap<(&'a str, &'a str), &'a Change>;
+
+fn changes(report: &Report) -> Changes<'_> {
+    let all = report.comparison.iter().flat_map(|comparison| &comparison.changes);
+    let changed = all.rev().filter(|change| change.status != Status::Unchanged);
+    changed.map(|change| ((change.name.as_str(), change.arch.as_str()), change)).collect()
+}
+
 /// Such as "a::dot: 12.00 cycles/iteration, 3.00 per element on ZEN3; bottleneck: ...".
-fn summary(report: &Report, function: &Function, code: &Loop) -> String {
+fn summary(report: &Report, changes: &Changes, function: &Function, code: &Loop) -> String {
     let name = function.name_of(code);
     let build = function.target_cpu.as_ref().filter(|_| report.has_several_builds());
     let mut results = code.results.iter().map(|result| {
@@ -71,10 +84,8 @@ fn summary(report: &Report, function: &Function, code: &Loop) -> String {
             (Some(bottleneck), 1) => format!("; bottleneck: {}", bottleneck.description),
             _ => format!(" ({})", phrases::bottleneck_kind(prediction)),
         };
-        let changes = report.comparison.iter().flat_map(|comparison| &comparison.changes);
         let change = changes
-            .filter(|change| change.name == name && change.arch == result.arch)
-            .find(|change| change.status != Status::Unchanged)
+            .get(&(name.as_str(), result.arch.as_str()))
             .map(|change| format!("; baseline: {}", phrases::verdict(change)));
         let [each, change] = [each, change].map(Option::unwrap_or_default);
         let mut cpus = report.cpus.iter().filter(|cpu| cpu.arch == result.arch);

@@ -10,13 +10,13 @@ pub fn lines(report: &Report, each_offset: bool) -> String {
     let has_several_builds = report.has_several_builds();
     let mut lines = Vec::new();
     for (function, code) in report.loops() {
+        let name = has_several_loops.then(|| function.name_of(code));
+        let build = function.target_cpu.clone().filter(|_| has_several_builds);
+        let label = |last: Option<&str>| {
+            name.as_deref().into_iter().chain(build.as_deref()).chain(last).join(" ")
+        };
         for result in &code.results {
-            let labels = [
-                has_several_loops.then(|| function.name_of(code)),
-                function.target_cpu.clone().filter(|_| has_several_builds),
-                (!each_offset || report.cpus.len() > 1).then(|| result.arch.clone()),
-            ];
-            let label = labels.into_iter().flatten().join(" ");
+            let label = label((!each_offset || report.cpus.len() > 1).then_some(&result.arch));
             match result.prediction() {
                 Some(prediction) if each_offset => {
                     lines.extend(prediction.placements.iter().map(|placed| {
@@ -31,8 +31,7 @@ pub fn lines(report: &Report, each_offset: bool) -> String {
             }
         }
         let measured = code.results.first().and_then(|r| r.measured_cycles_per_iteration);
-        let label = if has_several_loops { function.name_of(code) + " " } else { String::new() };
-        lines.extend(measured.map(|cycles| (label + "measured", format!("{cycles:.2}"))));
+        lines.extend(measured.map(|cycles| (label(Some("measured")), format!("{cycles:.2}"))));
     }
     match &lines[..] {
         [(_, cycles)] => format!("{cycles}\n"),

@@ -127,25 +127,6 @@ impl Source {
     }
 }
 
-impl From<mca_sim::Source> for Source {
-    fn from(source: mca_sim::Source) -> Self {
-        match source {
-            mca_sim::Source::Decoders => Self::Decoders,
-            mca_sim::Source::UopCache => Self::UopCache,
-            mca_sim::Source::LoopBuffer => Self::LoopBuffer,
-            mca_sim::Source::Microcode => Self::Microcode,
-            mca_sim::Source::Ideal => Self::Ideal,
-        }
-    }
-}
-
-impl Dependency {
-    /// Whether the instruction at this position is its producer or its consumer.
-    pub fn touches(&self, instruction: usize) -> bool {
-        self.from == instruction || self.to == instruction
-    }
-}
-
 impl Caveat {
     pub fn label(&self) -> &'static str {
         if self.guessed { "guess" } else { "assumed" }

@@ -1,5 +1,7 @@
 //! What one loop costs on one CPU.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -110,5 +112,13 @@ impl Prediction {
 
     pub fn has_guess(&self) -> bool {
         self.caveats.iter().any(|caveat| caveat.guessed)
+    }
+}
+
+impl Detail {
+    /// The positions of the instructions on the marked chain.
+    pub fn chain_members(&self) -> HashSet<usize> {
+        let links = self.dependencies.iter().filter(|link| link.on_chain);
+        links.flat_map(|link| [link.from, link.to]).collect()
     }
 }

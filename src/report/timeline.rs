@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use mca_sim::Cycle;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -114,3 +113,6 @@ impl UopLife {
             .filter(|(_, cycles)| !cycles.is_empty())
     }
 }
+
+/// Counted from the start of the run.
+pub type Cycle = u32;

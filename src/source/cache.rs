@@ -47,7 +47,7 @@ impl Trees {
         {
             return tree;
         }
-        let tree = walk::read(crate_name, root_file);
+        let tree = super::on_parser_stack(|| walk::read(crate_name, root_file));
         // One that can't be written, or is cut off, only costs the next run some time.
         let _ = fs::create_dir_all(&self.folder)
             .and_then(|()| fs::write(path, serde_json::to_vec(&tree)?));

@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 pub use cache::Trees;
 pub use item::Item;
 use modules::Modules;
-pub use syntax::enclosing_loop;
 
 pub type Lines = RangeInclusive<u32>;
 
@@ -26,6 +25,24 @@ pub struct Tree {
     modules: Modules,
     /// Every file that was looked for, as it was then.
     files: Vec<cache::Stamp>,
+}
+
+/// syn recurses once for each level of an expression.
+const PARSER_STACK: usize = 64 << 20;
+
+/// Runs `parse` on a stack that is deep enough, or on this one if there is no thread to be had.
+fn on_parser_stack<T: Send>(parse: impl Fn() -> T + Sync) -> T {
+    std::thread::scope(|scope| {
+        match std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, &parse) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => parse(),
+        }
+    })
+}
+
+/// The lines of the innermost loop around a line of a file.
+pub fn enclosing_loop(file: &Path, line: u32) -> Option<Lines> {
+    on_parser_stack(|| syntax::enclosing_loop(file, line))
 }
 
 /// The text of a source file, whatever its encoding.

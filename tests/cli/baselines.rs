@@ -149,3 +149,15 @@ fn the_manifest_holds_functions_cpus_and_budgets() {
     assert_contains(&with("max-cycle = 1").fails(1), "max-cycles");
     assert_contains(&with("functions = [\"add\", \"missing\"]").fails(1), "missing");
 }
+
+#[test]
+fn a_budget_holds_for_any_function_that_its_name_finds() {
+    use crate::support::{MANIFEST, folder};
+    let source = "pub struct Grid(pub u64);\n\
+        impl std::ops::Neg for Grid { type Output = u64; #[inline(never)] fn neg(self) -> u64 { self.0 * self.0 } }\n\
+        pub fn sum(x: &[f32]) -> f32 { x.iter().sum() }\n";
+    let table =
+        "[package.metadata.mca]\nfunctions = ['sum', { name = 'Grid::neg', max-cycles = 0.1 }]\n";
+    let project = folder(&[("Cargo.toml", &[MANIFEST, table].concat()), ("src/lib.rs", source)]);
+    assert_contains(&mca(["--arch", "SKL"]).dir(&project).fails(3), "over its budget of 0.1");
+}

@@ -93,3 +93,16 @@ fn several_cpus_get_a_column_each() {
     let output = mca(["--blocks", "-", "--arch", "HSW,SKL"]).stdin(FLOAT_SUM).stdout();
     assert_eq!(output, format!("hex,HSW,SKL\n{FLOAT_SUM},3.000,4.000\n"));
 }
+
+#[test]
+fn a_quote_that_is_never_closed_is_named() {
+    let error = blocks("hex,note\n90,fine\n90,\"oops\n4801d8,x\n").fails(1);
+    assert_contains(&error, "from line 3 on is never closed");
+    assert_eq!(blocks("hex,note\n90,\"two\nlines\"").stdout().lines().count(), 2);
+}
+
+#[test]
+fn code_past_the_limit_is_refused_before_it_is_decoded() {
+    let error = mca(["--file", "-", "--raw"]).stdin(vec![0x90; 4 << 20]).fails(1);
+    assert_contains(&error, "limit of 3 MiB");
+}

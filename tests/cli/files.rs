@@ -199,3 +199,11 @@ fn an_error_says_what_the_file_is() {
     }
     assert_contains(&piped(&LOOP[..4], &["--raw"]).fails(1), "ends in the middle");
 }
+
+#[test]
+fn strings_and_conditionals_in_assembly_read_as_the_assembler_has_them() {
+    let text = ".text\nf:\n.if 0\nadd rax, rax\n.elseif 1\nimul rax, rax\n.endif\n\
+                .ifndef x\ndec rcx\n.endif\njnz f\nret\n.data\n.asciz \"([u8; 4], \\\"; 8])\"\n";
+    let cycles = mca(["--file", "-", "--arch", "SKL", "--tp-only"]).stdin(text).stdout();
+    assert_eq!(cycles, "3.00\n");
+}

@@ -6,7 +6,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::host::Identified;
+use crate::host::{Identified, nearest};
 
 const BIG_CORE: &str = "the figures are for its performance core (--arch M1E: the efficiency core)";
 const ARM: u32 = 0x41;
@@ -21,10 +21,6 @@ pub(crate) fn identify() -> Identified {
     } else {
         from_cpuinfo(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default())
     }
-}
-
-fn nearest(cpu: &str, name: &'static str) -> Identified {
-    (name, Some(format!("this CPU ({cpu}) has no model; {name} is the nearest, and a guess")))
 }
 
 /// From a name such as `Apple M1 Pro`.

@@ -18,10 +18,8 @@ pub(crate) fn identify() -> Identified {
 fn from_signature(vendor: &str, family: u8, model: u8, stepping: u8) -> Identified {
     let exact = |name| (name, None);
     let hybrid = |name| (name, Some(BIG_CORE.into()));
-    let nearest = |name| {
-        let cpu = format!("{vendor} family {family}, model {model}");
-        (name, Some(format!("this CPU ({cpu}) has no model; {name} is the nearest, and a guess")))
-    };
+    let nearest =
+        |name| crate::host::nearest(&format!("{vendor} family {family}, model {model}"), name);
     match (vendor, family, model) {
         ("GenuineIntel", 6, 0x2a | 0x2d) => exact("SNB"),
         ("GenuineIntel", 6, 0x3a | 0x3e) => exact("IVB"),

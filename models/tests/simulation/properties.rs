@@ -202,3 +202,35 @@ fn any_value_of_any_parameter_is_refused_or_runs_to_the_end() {
         }
     }
 }
+
+#[test]
+fn moving_a_block_gives_what_a_block_at_that_place_gives() {
+    for_random_blocks(|machine, block, case| {
+        let (shifts, options) = ([0, 16, 37, 48], Options::default());
+        let at = |shift| {
+            let mut block = block.clone();
+            block.instructions.iter_mut().for_each(|instruction| instruction.address += shift);
+            mca_sim::simulate(machine, &block, &options)
+        };
+        let each: Result<Vec<_>, _> = shifts.into_iter().map(at).collect();
+        assert_eq!(mca_sim::simulate_moved(machine, block, &shifts, &options), each, "{case}");
+    });
+}
+
+/// A prediction is taken from a part of the run, which is chosen with an eye on the bounds. The time
+/// of the whole run is not.
+#[test]
+fn no_whole_run_beats_a_bound() {
+    for_random_blocks(|machine, block, case| {
+        let run = mca_sim::simulate(machine, block, &long_run()).unwrap();
+        let bounds = mca_sim::bounds(machine, block, &Options::default()).unwrap();
+        let ports = bounds.ports.first().map_or(0.0, |&(_, cycles)| cycles);
+        let chain = bounds.chain.map_or(0.0, |chain| chain.cycles);
+        let bound = [bounds.front_end, bounds.issue, bounds.divider, ports]
+            .into_iter()
+            .fold(chain, f64::max);
+        // The last iteration retires before its units are free, and a chain can span several.
+        let iterations = f64::from(run.iterations.end) * 0.98;
+        assert!(f64::from(run.cycles.end) >= bound * iterations, "{case}: {run:?}, {bound}");
+    });
+}

@@ -1,5 +1,7 @@
 //! Advice about instructions that wait for each other.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use mca_models::{Operation, Syntax};
 use mca_sim::{Chain, Dependency, Lift, Reg, RegClass, Stream, Via};
@@ -81,13 +83,15 @@ pub fn longest(study: &Study) -> Option<Advice> {
 
 /// A load whose address and result are both on the chain.
 fn load_on(study: &Study, chain: &Chain) -> Option<usize> {
+    let inputs = chain.links.iter().filter_map(|link| match link.via {
+        Via::Register(reg) => Some((link.to.instruction as usize, reg)),
+        _ => None,
+    });
+    let inputs: HashSet<_> = inputs.collect();
     let takes_address = |stream: &&Stream| {
         let address = stream.access.address.unwrap_or_default();
         let regs = [address.base, address.index.map(|(reg, _)| reg)];
-        chain.links.iter().any(|link| {
-            link.to.instruction as usize == stream.instruction
-                && regs.iter().flatten().any(|&reg| link.via == Via::Register(reg))
-        })
+        regs.iter().flatten().any(|&reg| inputs.contains(&(stream.instruction, reg)))
     };
     let mut loads = study.code.walk.streams.iter().filter(|stream| !stream.access.is_store);
     loads.find(takes_address).map(|stream| stream.instruction)

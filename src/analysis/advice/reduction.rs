@@ -1,8 +1,10 @@
 //! Telling a chain that can be split from one that can't.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use mca_models::Operation;
-use mca_sim::{Chain, Reg, RegClass, Stream, Via};
+use mca_sim::{Chain, Reg, RegClass, Via};
 
 use crate::analysis::code::Code;
 use crate::analysis::study::Study;
@@ -37,9 +39,10 @@ pub fn is_reduction(study: &Study, chain: &Chain, members: &[usize]) -> bool {
     let is_selection = operations().next().is_some()
         && operations().count().is_multiple_of(2)
         && operations().tuples().all(|(&compare, &select)| selects(code, compare, select));
+    let changing = Changing::of(code);
     (is_one_operation || is_selection)
         && private
-        && operations().all(|&index| folds_new_value(code, index))
+        && operations().all(|&index| folds_new_value(code, &changing, index))
 }
 
 /// Whether two instructions compare two registers and keep one of them: a minimum or a maximum.
@@ -54,16 +57,31 @@ fn selects(code: &Code, compare: usize, select: usize) -> bool {
         && values(compare) == values(select)
 }
 
+/// What can differ from one iteration to the next.
+struct Changing {
+    registers: HashSet<Reg>,
+    /// The instructions whose address moves.
+    accesses: HashSet<usize>,
+}
+
+impl Changing {
+    fn of(code: &Code) -> Self {
+        let writes = code.effects.iter().flat_map(|effects| &effects.writes);
+        let moving = code.walk.streams.iter().filter(|stream| stream.stride != Some(0));
+        Self {
+            registers: writes.map(|&(reg, _)| reg).collect(),
+            accesses: moving.map(|stream| stream.instruction).collect(),
+        }
+    }
+}
+
 /// Whether an instruction of a chain brings in a value that changes from one iteration to the next,
 /// and, if it is a multiply-add, takes the running result as its addend and not as a factor.
-fn folds_new_value(code: &Code, index: usize) -> bool {
+fn folds_new_value(code: &Code, changing: &Changing, index: usize) -> bool {
     let reads = || code.effects[index].reads.iter().filter(|reg| reg.class() != RegClass::Other);
-    let is_written =
-        |reg: &Reg| code.effects.iter().any(|e| e.writes.iter().any(|(to, _)| to == reg));
+    let is_written = |reg: &Reg| changing.registers.contains(reg);
     if code.operation(index) != Operation::FloatMultiplyAdd {
-        let moves = |stream: &Stream| stream.instruction == index && stream.stride != Some(0);
-        return code.walk.streams.iter().any(moves)
-            || reads().filter(|r| is_written(r)).count() > 1;
+        return changing.accesses.contains(&index) || reads().filter(|r| is_written(r)).count() > 1;
     }
     // Most mnemonics spell the addend's place. With the others, a factor that never changes gives
     // a polynomial or a filter away.

@@ -124,6 +124,8 @@ impl DebugInfo {
 
 impl Unit {
     fn sort(&mut self) {
+        // Damaged debug info can end a row before its start.
+        self.rows.retain(|row| row.range.start <= row.range.end);
         self.rows.sort_by_key(|row| row.range.start);
         let outermost = self.scopes.iter().enumerate().filter(|(_, scope)| scope.caller.is_none());
         self.functions = outermost

@@ -55,8 +55,18 @@ impl Dialect {
     pub fn split(self, line: &str, semicolon: Semicolon) -> (Vec<&str>, &str) {
         let has_name = line.contains("::");
         let (mut statements, mut start, mut end, mut depth) = (Vec::new(), 0, line.len(), 0usize);
+        let (mut in_string, mut is_escaped) = (false, false);
         for (at, character) in line.char_indices() {
             let starts_comment = match character {
+                _ if in_string => {
+                    in_string = is_escaped || character != '"';
+                    is_escaped = !is_escaped && character == '\\';
+                    false
+                }
+                '"' if depth == 0 && !line[..at].ends_with('\'') => {
+                    in_string = true;
+                    false
+                }
                 '<' | '{' | '>' | '}' if has_name && !line[..at].ends_with('-') => {
                     depth =
                         if "<{".contains(character) { depth + 1 } else { depth.saturating_sub(1) };

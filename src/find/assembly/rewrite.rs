@@ -12,8 +12,8 @@ use super::dialect::{Dialect, Semicolon, is_word, words};
 
 /// The directives that can change the code or the tables that it jumps through.
 const KEPT_DIRECTIVES: &str = "align balign p2align byte short hword word long int quad xword inst \
-    nops skip space zero fill rept irp endr macro endm if else endif set equ text data arch \
-    arch_extension";
+    nops skip space zero fill rept irp irpc endr macro exitm endm if ifdef ifndef ifeq ifne ifgt ifge \
+    iflt ifle ifb ifnb ifc ifnc elseif else endif set equ text data arch arch_extension";
 /// What rustc's assembler doesn't take unasked.
 const ARM_EXTENSIONS: &str = ".arch armv8.6-a+crypto+sha3+fp16+sve2; ";
 const ALIAS: &str = "mca_name_";

@@ -12,9 +12,9 @@ pub fn graph(case: Case, detail: &Detail) -> String {
         "node [shape=box, style=rounded, fontname=monospace];".into(),
         "edge [fontname=monospace, fontsize=10];".into(),
     ];
+    let on_chain = detail.chain_members();
     for (index, instruction) in case.code.instructions.iter().enumerate() {
-        let on_chain = detail.dependencies.iter().any(|link| link.on_chain && link.touches(index));
-        let style = if on_chain { CRITICAL } else { "" };
+        let style = if on_chain.contains(&index) { CRITICAL } else { "" };
         lines.push(format!("n{index} [label={}{style}];", quoted(&instruction.text)));
     }
     for link in &detail.dependencies {

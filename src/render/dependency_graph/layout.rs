@@ -64,6 +64,7 @@ pub struct Wire {
 impl Drawing {
     pub fn of(case: Case, detail: &Detail) -> Self {
         let links = &detail.dependencies;
+        let on_chain = detail.chain_members();
         let nodes = case.code.instructions.iter().enumerate().map(|(index, instruction)| {
             let outputs = links.iter().filter(|link| link.from == index);
             let latency = detail.instructions[index].latency;
@@ -72,7 +73,7 @@ impl Drawing {
                 y: MARGIN + ROW * (index as f32 + 0.5),
                 text: console::truncate_str(&instruction.text, MAX_CHARACTERS, "...").into_owned(),
                 result: output.map(|l| format!("{} in {latency}", l.via)).unwrap_or_default(),
-                on_chain: links.iter().any(|link| link.on_chain && link.touches(index)),
+                on_chain: on_chain.contains(&index),
             }
         });
         let nodes = nodes.collect_vec();

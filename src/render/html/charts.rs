@@ -2,10 +2,9 @@
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use mca_sim::Cycle;
 
 use super::panel;
-use crate::report::{Case, UopLife};
+use crate::report::{Case, Cycle, UopLife};
 
 const WIDTH: f64 = 1100.0;
 const HEIGHT: f64 = 240.0;

@@ -25,8 +25,10 @@ pub fn report(report: &Report, timeline_uops: usize) -> String {
         [case] => case.function.name.as_str(),
         _ => "cargo mca",
     };
+    let mut results = report.loops().flat_map(|(_, code)| &code.results);
+    let is_incomplete = !report.failures.is_empty() || results.any(|it| it.error().is_some());
     let body = html! {
-        @if cases.len() != 1 { (summary::index(report)) }
+        @if cases.len() != 1 || is_incomplete { (summary::index(report)) }
         @for (number, &case) in cases.iter().enumerate() {
             (section(case, number, whole(case, timeline_uops)))
         }

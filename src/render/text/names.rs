@@ -62,7 +62,12 @@ fn split(name: &str) -> (String, String) {
     let path = path.split_once("::<").map_or(path, |(function, _)| function);
     let path = path.split_once("::{").map_or(path, |(function, _)| function);
     let module: String = path.split_inclusive("::").take_while(is_module).collect();
-    (module.trim_end_matches(':').into(), name.replace(&module, ""))
+    let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+    let mut rest = String::new();
+    for path in name.split_inclusive(|c| !is_word(c)) {
+        rest += path.strip_prefix(&module).unwrap_or(path);
+    }
+    (module.trim_end_matches(':').into(), rest)
 }
 
 #[cfg(test)]
@@ -75,6 +80,8 @@ mod tests {
             ("a::f::{{closure}}", "a", "f::{{closure}}"),
             ("a::T::f", "a", "T::f"),
             ("<a::b::T as Iterator>::next", "a::b", "<T as Iterator>::next"),
+            ("<a::T as From<data::a::U>>::from", "a", "<T as From<data::a::U>>::from"),
+            ("a::f::<a::T>", "a", "f::<T>"),
             ("memcpy", "", "memcpy"),
         ] {
             assert_eq!(super::split(name), (module.into(), rest.into()));

@@ -18,11 +18,15 @@ pub fn write(page: &mut Page, report: &Report) {
     let listed = matrix::listed(report, true);
     let loops = report.loops().filter(|(_, code)| code.repeat != Repeat::Calls).count();
     if listed.is_empty() {
-        return page.title("No function has a loop. To analyse one all the same, name it.");
+        return page.title("No function could be analysed.");
     }
     match &report.cpus[..] {
         [cpu] if !report.has_several_builds() => {
-            let (title, cpu) = (count(loops, "loop"), phrases::cpu(cpu));
+            let title = match loops {
+                0 => count(listed.len(), "function") + ", and no loop",
+                _ => count(loops, "loop"),
+            };
+            let cpu = phrases::cpu(cpu);
             page.title(justified(&title, &cpu, WIDTH).unwrap_or(cpu).bold());
             overview(page, report, &listed);
         }

@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use mca_sim::Cycle;
 use owo_colors::{OwoColorize, Style};
 
 use super::page::{Page, clipped};
 use super::table::{Table, cells, faint};
 use super::views::{assembly, with_texts};
-use crate::report::{Case, Detail, Phase, UopLife};
+use crate::report::{Case, Cycle, Detail, Phase, UopLife};
 
 /// The iterations that are shown, if they fit.
 const ITERATIONS: u32 = 10;
