@@ -113,10 +113,31 @@ impl<'a> Graph<'a> {
 
     /// Takes the latency out of every move that the machine can eliminate.
     pub fn eliminate_moves(&mut self, machine: &Machine) {
-        for edge in &mut self.edges {
-            let (_, producer) = self.uops[edge.from as usize];
-            if machine.elimination_of(producer) != MoveElimination::Off {
-                edge.latency = edge.latency.saturating_sub(producer.latency().into());
+        let is_move =
+            |uop: u32| machine.elimination_of(self.uops[uop as usize].1) != MoveElimination::Off;
+        let latency = |uop: u32| u16::from(self.uops[uop as usize].1.latency());
+        // A consumer can want its input early, as a load that chases a pointer does. What a move has
+        // no latency left for is owed by the edges into it.
+        let mut owed = Vec::new();
+        for edge in self.edges.iter_mut().filter(|edge| is_move(edge.from)) {
+            owed.extend(
+                (edge.latency < latency(edge.from))
+                    .then(|| (edge.from, latency(edge.from) - edge.latency)),
+            );
+            edge.latency = edge.latency.saturating_sub(latency(edge.from));
+        }
+        let mut has_paid = vec![false; if owed.is_empty() { 0 } else { self.uops.len() }];
+        while let Some((uop, cycles)) = owed.pop() {
+            if std::mem::replace(&mut has_paid[uop as usize], true) {
+                continue;
+            }
+            let first = self.edges.partition_point(|edge| edge.to < uop);
+            for edge in self.edges[first..].iter_mut().take_while(|edge| edge.to == uop) {
+                owed.extend(
+                    (edge.latency < cycles && is_move(edge.from))
+                        .then(|| (edge.from, cycles - edge.latency)),
+                );
+                edge.latency = edge.latency.saturating_sub(cycles);
             }
         }
     }

@@ -312,6 +312,12 @@ fn golden_cove_renames_a_reload() {
 }
 
 #[test]
+fn a_pointer_is_chased_as_fast_through_an_eliminated_move() {
+    let run = looped("SKL", &["488b08", "4889c8"]); // mov rcx, [rax]; mov rax, rcx
+    assert_eq!((run.chain(), run.cycles()), (4.0, 4.0));
+}
+
+#[test]
 fn a_small_reorder_buffer_limits_overlap() {
     let body = [MOV_EAX_1, IMUL_RAX_RAX, IMUL_RAX_RAX, IMUL_RAX_RAX];
     assert_eq!(looped("SKL", &body).cycles(), 3.0);

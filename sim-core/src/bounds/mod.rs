@@ -75,7 +75,7 @@ pub fn bounds(machine: &Machine, block: &Block, options: &Options) -> Result<Bou
     })
 }
 
-/// The highest of the back end's bounds that a loop can run right at. `graph` has its moves eliminated.
+/// The highest of the back end's bounds. `graph` has its moves eliminated.
 pub(crate) fn back_end_floor(
     machine: &Machine,
     block: &Block,
@@ -84,7 +84,10 @@ pub(crate) fn back_end_floor(
 ) -> f64 {
     let ports = ports::pressure(machine, graph).first().map_or(0.0, |&(_, cycles)| cycles);
     let chain = chain::longest_cycle(graph).map_or(0.0, |chain| chain.cycles);
-    ports.max(chain).max(issue(machine, block, program)).max(ports::divider(block))
+    let window = window(machine, graph, slots(block));
+    [chain, issue(machine, block, program), ports::divider(block), window]
+        .into_iter()
+        .fold(ports, f64::max)
 }
 
 /// The same for the front end.
@@ -139,11 +142,14 @@ pub fn latency(machine: &Machine, block: &Block) -> Option<Chain> {
 }
 
 /// The uop that is a full reorder buffer past the end of a chain can't issue until the chain has
-/// run, so the uops from the chain's start to that one take at least as long as the chain.
+/// run, so the uops from the chain's start to that one take at least as long as the chain. The
+/// next chain starts a whole number of iterations on.
 fn window(machine: &Machine, graph: &Graph, slots: usize) -> f64 {
     let Some(path) = chain::longest_path(machine, graph) else { return 0.0 };
     let spanned =
         graph.uops[path.uops].iter().filter(|(_, uop)| uop.fusion != Fusion::Fused).count();
-    f64::from(path.cycles) * slots as f64
-        / (usize::from(machine.reorder_buffer) + spanned + 1) as f64
+    let stretch = usize::from(machine.reorder_buffer) + spanned + 1;
+    let iterations = stretch.div_ceil(slots);
+    let to_next_chain = (iterations * slots - stretch) / usize::from(machine.issue_width);
+    (f64::from(path.cycles) + to_next_chain as f64) / iterations as f64
 }

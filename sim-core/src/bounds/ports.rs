@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::alignment::{self, Commits};
 use crate::graph::Graph;
-use crate::{Block, Machine, MoveElimination, PortSet, UopKind};
+use crate::{Block, Machine, MoveElimination, PortSet, Uop, UopKind};
 
 /// Unions of port sets that are tried. Real cores need a few dozen.
 const MAX_SETS: usize = 512;
@@ -49,19 +49,16 @@ fn alignment_costs(machine: &Machine, graph: &Graph) -> Vec<(PortSet, f64)> {
         let uop = graph.find(load.instruction, UopKind::Load(load.index))?;
         Some((graph.uops[uop as usize].1.ports, alignment::split_load(machine, load).share()))
     });
-    let stores = || {
-        graph
-            .uops
-            .iter()
-            .map(|&(_, uop)| uop)
-            .filter(|uop| matches!(uop.kind, UopKind::StoreData(_)))
-    };
-    let commits =
-        Commits::new(machine, &graph.visits).zip(stores().next()).map(|(commits, first)| {
-            let same = stores().filter(|uop| uop.ports == first.ports);
-            let busy: f64 = same.map(|uop| uop.port_cycles()).sum();
-            (first.ports, (commits.mean() * first.ports.len() as f64 - busy).max(0.0))
-        });
+    let uops = || graph.uops.iter().map(|&(_, uop)| uop);
+    let first_store = uops().find(|uop| matches!(uop.kind, UopKind::StoreData(_)));
+    let commits = Commits::new(machine, &graph.visits).zip(first_store).map(|(commits, store)| {
+        // The port's other work goes on while the cache writes.
+        let busy: f64 = uops()
+            .filter(|uop| !uop.ports.is_empty() && uop.ports.is_subset(store.ports))
+            .map(Uop::port_cycles)
+            .sum();
+        (store.ports, (commits.mean() * store.ports.len() as f64 - busy).max(0.0))
+    });
     split_loads.chain(commits).collect()
 }
 

@@ -55,7 +55,7 @@ pub fn run(bench: &Bench, directory: &Path) -> Result<()> {
         blocks(&tenfold, "2"),
         peer(&regions_file, &summary_only),
     ];
-    let [one, two, many, many_on_two, theirs] = race(5, || Ok(()), commands)?;
+    let [one, two, many, many_on_two, theirs] = race(9, || Ok(()), commands)?;
     let faster = |ours: f64, theirs: f64| format!("{:.1} times as fast", theirs / ours);
     let work = format!("`--blocks`, {} loops, one thread", rows.len());
     row(
@@ -86,14 +86,16 @@ pub fn run(bench: &Bench, directory: &Path) -> Result<()> {
         .context("the set is empty")?;
     let hex = |code: &str| bench.mca(["--hex", code, "--arch", "SKL"]);
     let one_region = bench.write("loop.s", &regions(std::slice::from_ref(typical))?)?;
-    let [ours, theirs] = race(41, || Ok(()), [hex(&typical.hex), peer(&one_region, &[])])?;
-    let share = format!("{:.2} of its time", ours.seconds / theirs.seconds);
-    row(
-        "`--hex`, the median loop, whole report",
-        &ours.time(),
-        &format!("llvm-mca {}", theirs.time()),
-        &share,
-    );
+    let mut cycles_only = hex(&typical.hex);
+    cycles_only.arg("--tp-only");
+    let [whole, cycles, theirs] =
+        race(201, || Ok(()), [hex(&typical.hex), cycles_only, peer(&one_region, &[])])?;
+    for (work, ours) in
+        [("`--hex`, the median loop, whole report", whole), ("the same with `--tp-only`", cycles)]
+    {
+        let share = format!("{:.2} of its time", ours.seconds / theirs.seconds);
+        row(work, &ours.time(), &format!("llvm-mca {}", theirs.time()), &share);
+    }
 
     // Without its branch, copies of a loop's body are one long block.
     let code = typical.code(Isa::X86_64)?;
