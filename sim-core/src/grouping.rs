@@ -7,8 +7,8 @@
 use crate::program::Slot;
 use crate::{Machine, MoveElimination, PortSet, RegClass, Uop};
 
-/// The bytes of a [`Tally`]: the fetch blocks that are entered, the renamer's own moves of general and of
-/// vector registers, and then the machine's issue limits.
+/// The bytes of a [`Tally`]: the fetch blocks that are entered, the renamer's own moves of general
+/// and of vector registers, and then the machine's issue limits.
 const BLOCKS: usize = 0;
 const INTEGER_MOVES: usize = 1;
 const VECTOR_MOVES: usize = 2;
