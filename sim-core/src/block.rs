@@ -14,7 +14,7 @@ pub struct Block {
 }
 
 /// How one pass through a [`Block`] leads to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Repeat {
     /// The same addresses run again, so a uop cache or loop buffer can feed them.
     Loop,

@@ -11,7 +11,7 @@ use super::placement::{self, Figures};
 /// All that the figures of a path depend on, beside the core and the request.
 #[derive(PartialEq, Eq, Hash)]
 struct Identity {
-    repeat: std::mem::Discriminant<mca_sim::Repeat>,
+    repeat: mca_sim::Repeat,
     /// The first offset that the linker may choose, and the distance to the next.
     placement: [u64; 2],
     bytes: Vec<u8>,
@@ -47,7 +47,7 @@ impl Copies {
             (distance, step.instruction.data_address(), step.taken)
         });
         let identity = Identity {
-            repeat: std::mem::discriminant(&code.subject.repeat),
+            repeat: code.subject.repeat,
             placement: [code.address() % spacing, spacing],
             bytes: code.steps.iter().flat_map(|step| step.instruction.bytes()).copied().collect(),
             steps: steps.collect(),

@@ -67,24 +67,23 @@ pub fn simulate(
     offset: Option<Offset>,
 ) -> anyhow::Result<Figures> {
     let step = spacing(code);
-    let offsets: Vec<u8> = match offset {
+    let mut offsets: Vec<u8> = match offset {
         Some(Offset::At(offset)) => vec![offset],
         Some(Offset::All) => every_offset(code).collect(),
         None => (code.address() % step..LINE).step_by(step as usize).map(|at| at as u8).collect(),
     };
     let path = steps.iter().map_into().collect_vec();
-    let mut shifts = offsets.iter().map(|&offset| shift_to(offset, code.address())).collect_vec();
+    let shift = |offset: u8| shift_to(offset, code.address());
     let mut figures = Figures::default();
     // Most placements have the same uops, which are then made once.
-    while let Some(&first) = shifts.first() {
-        let alike =
-            shifts.extract_if(.., |shift| model.lowers_alike(&path, [first, *shift])).collect_vec();
-        let block = model.lower_at(&path, code.subject.repeat, first)?;
-        let moves = alike.iter().map(|shift| shift.wrapping_sub(first)).collect_vec();
+    while let Some(&first) = offsets.first() {
+        let is_alike = |offset: &mut u8| model.lowers_alike(&path, [first, *offset].map(shift));
+        let alike = offsets.extract_if(.., is_alike).collect_vec();
+        let block = code.lower(model, steps, first)?;
+        let moves = alike.iter().map(|&it| shift(it).wrapping_sub(shift(first))).collect_vec();
         let outcomes = mca_sim::simulate_moved(model.machine(), &block, &moves, options)?;
-        figures.placements.extend(alike.into_iter().zip(outcomes).map(|(shift, outcome)| Placed {
-            offset: (code.address().wrapping_add(shift) % LINE) as u8,
-            cycles_per_iteration: outcome.cycles_per_iteration,
+        figures.placements.extend(alike.into_iter().zip(outcomes).map(|(offset, outcome)| {
+            Placed { offset, cycles_per_iteration: outcome.cycles_per_iteration }
         }));
         figures.caveats = costs::caveats(&block);
     }

@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 
 use itertools::Itertools;
 use mca_models::Model;
-use mca_sim::{Block, Bounds, Chain, Dependency, Lift, Machine, Options, Repeat};
+use mca_sim::{Block, Bounds, Chain, Dependency, Lift, Machine, Options, PortSet, Repeat};
 
 use super::code::Code;
 use super::{placement, twins};
@@ -109,12 +109,32 @@ impl<'a> Study<'a> {
         self.simulate(&self.code.lower(self.model, self.code.steps, offset).ok()?, &self.options)
     }
 
+    /// The highest bound that still holds after `lift`, or else with an ideal front end.
+    pub fn remaining_bound(&self, lift: Option<&Lift>) -> f64 {
+        let bounds = &self.bounds;
+        let is_lifted =
+            |ports: PortSet| matches!(lift, Some(&Lift::Ports(set)) if !(set & ports).is_empty());
+        let ports =
+            bounds.ports.iter().find(|&&(ports, _)| !is_lifted(ports)).map(|&(_, cycles)| cycles);
+        let holds = [
+            ports,
+            bounds
+                .chain
+                .as_ref()
+                .map(|chain| chain.cycles)
+                .filter(|_| !matches!(lift, Some(Lift::Chain(_) | Lift::FailedForwarding))),
+            Some(bounds.divider).filter(|_| lift != Some(&Lift::Divider)),
+            Some(bounds.issue).filter(|_| lift != Some(&Lift::IssueWidth)),
+            // A loop buffer's pace follows the issue width.
+            Some(bounds.front_end).filter(|_| !matches!(lift, None | Some(Lift::IssueWidth))),
+        ];
+        holds.into_iter().flatten().fold(0.0, f64::max)
+    }
+
     /// The lowest offset at which the code is as fast as at any, if that is faster than here.
     pub fn best_placement(&self) -> Option<Placed> {
         // Placement only acts through the front end.
-        let chain = self.bounds.chain.as_ref().map_or(0.0, |chain| chain.cycles);
-        let ports = self.bounds.ports.first().map_or(0.0, |&(_, cycles)| cycles);
-        self.gain(Some(self.bounds.issue.max(chain).max(ports)), NOISE)?;
+        self.gain(Some(self.remaining_bound(None)), NOISE)?;
         let ideal = self.gain(self.with_ideal_front_end(), NOISE)?;
         let mut best = None;
         let mut least = self.cycles;

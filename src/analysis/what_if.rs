@@ -1,6 +1,6 @@
 //! Simulating again with one limit lifted at a time.
 
-use mca_sim::{Lift, PortSet, Via};
+use mca_sim::{Lift, Via};
 
 use super::naming;
 use super::study::{NOISE, Study};
@@ -17,28 +17,6 @@ pub enum Experiments {
     Promising,
 }
 
-/// The highest bound that still holds after `lift`, or else with an ideal front end.
-fn remaining_bound(study: &Study, lift: Option<&Lift>) -> f64 {
-    let bounds = &study.bounds;
-    let is_lifted =
-        |ports: PortSet| matches!(lift, Some(&Lift::Ports(set)) if !(set & ports).is_empty());
-    let ports =
-        bounds.ports.iter().find(|&&(ports, _)| !is_lifted(ports)).map(|&(_, cycles)| cycles);
-    let holds = [
-        ports,
-        bounds
-            .chain
-            .as_ref()
-            .map(|chain| chain.cycles)
-            .filter(|_| !matches!(lift, Some(Lift::Chain(_) | Lift::FailedForwarding))),
-        Some(bounds.divider).filter(|_| lift != Some(&Lift::Divider)),
-        Some(bounds.issue).filter(|_| lift != Some(&Lift::IssueWidth)),
-        // A loop buffer's pace follows the issue width.
-        Some(bounds.front_end).filter(|_| !matches!(lift, None | Some(Lift::IssueWidth))),
-    ];
-    holds.into_iter().flatten().fold(0.0, f64::max)
-}
-
 /// The experiments that apply, the largest gain first.
 pub fn gains(study: &Study, experiments: Experiments) -> Vec<WhatIf> {
     let mut gains = Vec::new();
@@ -51,7 +29,7 @@ pub fn gains(study: &Study, experiments: Experiments) -> Vec<WhatIf> {
     };
     let is_wanted = |lift: Option<&Lift>| {
         experiments == Experiments::All
-            || study.cycles >= WhatIf::NOTABLE * remaining_bound(study, lift)
+            || study.cycles >= WhatIf::NOTABLE * study.remaining_bound(lift)
     };
     let lifted = |lift: Lift| is_wanted(Some(&lift)).then(|| study.lifted(lift)).flatten();
     if is_wanted(None) {

@@ -8,7 +8,7 @@ use super::settings::{self, Settings};
 use crate::analysis::without_hashes;
 use crate::cli::CheckFlags;
 use crate::index::name::Name;
-use crate::report::{Exceeded, Report, Site};
+use crate::report::{Exceeded, Report};
 use crate::words::figure;
 
 /// Figures are printed with two decimals, and a budget that was copied from one must hold.
@@ -62,7 +62,7 @@ pub fn check(
                         ),
                         name: name.clone(),
                         arch: arch.clone(),
-                        site: Site(function.location_of(code).cloned()),
+                        site: function.site_of(code),
                     });
                 }
             }

@@ -24,7 +24,7 @@ pub fn with(baseline: &Baseline, name: &Name, report: &Report, covers_all: bool)
     let mut seen = Vec::new();
     for (function, code) in report.loops() {
         let new = Loop::of(function, code);
-        let site = Site(function.location_of(code).cloned());
+        let site = function.site_of(code);
         let candidates = unmatched.get_mut(new.function.as_str());
         let old = candidates.and_then(|candidates| take_counterpart(candidates, &new));
         if let Some(old) = old.filter(|old| old.target_cpu != new.target_cpu) {

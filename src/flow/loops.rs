@@ -45,7 +45,7 @@ impl Forest {
         }
 
         let mut forest = Self { cycles: Vec::new(), owners: vec![None; graph.blocks.len()] };
-        let mut pending = vec![(None, 0, components(graph, &reachable, &[]))];
+        let mut pending = vec![(None::<usize>, 0, components(graph, &reachable, &[]))];
         while let Some((parent, depth, found)) = pending.pop() {
             for blocks in found {
                 let index = Some(forest.cycles.len());
@@ -58,7 +58,9 @@ impl Forest {
                 if depth < MAX_DEPTH {
                     pending.push((index, depth + 1, components(graph, &blocks, &headers)));
                 }
-                parent.inspect(|&it: &usize| forest.cycles[it].children.extend(index));
+                if let Some(parent) = parent {
+                    forest.cycles[parent].children.extend(index);
+                }
                 forest.cycles.push(Cycle { blocks, headers, children: Vec::new(), depth });
             }
         }

@@ -46,7 +46,7 @@ fn overview(report: &Report, is_survey: bool) -> String {
     let rows = matrix::listed(report, is_survey).into_iter().map(|(function, code)| {
         let mut row = vec![
             code_span(&function.name_of(code)),
-            site(&Site(function.location_of(code).cloned())),
+            site(&function.site_of(code)),
             phrases::width(code),
         ];
         match report.cases_of(function, code).next().map(|case| case.prediction) {

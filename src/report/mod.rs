@@ -274,6 +274,11 @@ impl Function {
     pub fn location_of<'a>(&'a self, code: &'a Loop) -> Option<&'a Location> {
         code.heading.site.get().or(self.site.get())
     }
+
+    /// [`Self::location_of`], to print or to keep.
+    pub fn site_of(&self, code: &Loop) -> Site {
+        Site(self.location_of(code).cloned())
+    }
 }
 
 impl Loop {

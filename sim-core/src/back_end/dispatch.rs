@@ -1,9 +1,9 @@
 //! Dispatch to a core whose vector side is a coprocessor, as AMD's is.
 //!
-//! An integer uop is bound to a port by its dispatch group alone, however full that port's scheduler
-//! is, and holds up dispatch until there is room. A vector uop first waits, in order, in a queue that
-//! can't schedule, so that integer work can run ahead; it is bound as it leaves, to the emptier
-//! scheduler.
+//! An integer uop is bound to a port mostly by its dispatch group, however full that port's
+//! scheduler is, and holds up dispatch until there is room. A vector uop first waits, in order, in a
+//! queue that can't schedule, so that integer work can run ahead; it is bound as it leaves, to the
+//! emptier scheduler.
 
 use std::collections::VecDeque;
 

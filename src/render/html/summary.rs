@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::{bar, prose};
 use crate::render::phrases;
-use crate::report::{Case, Detail, Limit, Measurement, Repeat, Report, Site, Statistics};
+use crate::report::{Case, Detail, Limit, Measurement, Repeat, Report, Statistics};
 use crate::words::{figure, list};
 
 /// A row for each result, with a link to its section.
@@ -24,7 +24,7 @@ pub fn index(report: &Report) -> Markup {
             @for (number, Case { function, code, cpu, prediction, .. }) in report.cases().enumerate() {
                 tr {
                     td.code { a href={ "#case-" (number) } { (function.name_of(code)) } }
-                    td.faint { (Site(function.location_of(code).cloned())) }
+                    td.faint { (function.site_of(code)) }
                     td { (cpu.arch) @if let Some(build) = &function.target_cpu { ", for " (build) } }
                     td { (phrases::width(code)) }
                     td.number { (phrases::marked(prediction.cycles_per_iteration, code, prediction)) }
