@@ -25,14 +25,15 @@ impl<T: Copy + Default> Schedule<T> {
     pub fn at(&mut self, index: usize) -> &mut T {
         let offset = index - self.origin;
         if offset >= self.items.len() {
-            self.grow(offset);
+            return self.grow(offset);
         }
         &mut self.items[offset]
     }
 
     #[cold]
-    fn grow(&mut self, offset: usize) {
+    fn grow(&mut self, offset: usize) -> &mut T {
         self.items.resize(2 * offset + 1, T::default());
+        &mut self.items[offset]
     }
 
     pub fn forget_before(&mut self, index: usize) {
@@ -72,12 +73,26 @@ impl Calendar {
         *self.words.at(cycle as usize / 64 * self.units + unit) |= 1 << (cycle as usize % 64);
     }
 
+    /// Books the first free cycle from `from` on, and returns it.
+    #[inline(always)]
+    pub fn take(&mut self, unit: usize, from: Time) -> Time {
+        let mut from = from as usize;
+        loop {
+            let word = self.words.at(from / 64 * self.units + unit);
+            let free = !*word & u64::MAX << (from % 64);
+            if free != 0 {
+                *word |= free & free.wrapping_neg();
+                return (from / 64 * 64 + free.trailing_zeros() as usize) as Time;
+            }
+            from = (from | 63) + 1;
+        }
+    }
+
     /// Books the first `count` free cycles from `from` on. Where an older uop has a booking among
     /// them, real hardware would have delayed that one instead; the unit's total work is the same.
     pub fn book_next(&mut self, unit: usize, mut from: Time, count: u16) {
         for _ in 0..count {
-            from = self.first_free(unit, from);
-            self.book(unit, from);
+            from = self.take(unit, from);
         }
     }
 

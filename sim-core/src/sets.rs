@@ -35,9 +35,9 @@ impl<T: Copy + Default> Sets<T> {
 
     #[inline(always)]
     fn move_to_front(&mut self, first: usize, way: usize) -> &mut T {
-        for at in (first..first + way).rev() {
-            self.keys.swap(at, at + 1);
-            self.values.swap(at, at + 1);
+        if way > 0 {
+            rotate(&mut self.keys[first..=first + way]);
+            rotate(&mut self.values[first..=first + way]);
         }
         &mut self.values[first]
     }
@@ -75,4 +75,11 @@ impl<T: Copy + Default> Sets<T> {
         }
         is_hit
     }
+}
+
+/// Moves the last item to the front. On so few, `rotate_right` is slower.
+#[inline(always)]
+fn rotate<T: Copy>(items: &mut [T]) {
+    let Some(mut carried) = items.last().copied() else { return };
+    items.iter_mut().for_each(|item| carried = std::mem::replace(item, carried));
 }

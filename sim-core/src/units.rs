@@ -9,7 +9,7 @@ pub type Cycle = u32;
 /// Simulated time. Signed, so that a result can be ready since before the run.
 pub(crate) type Time = i64;
 /// The start of a uop from before the run.
-pub(crate) const LONG_AGO: Time = Time::MIN / 2;
+pub(crate) const LONG_AGO: Time = Time::MIN / 8;
 
 /// An execution port: an index into the machine's list of ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

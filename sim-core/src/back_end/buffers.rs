@@ -14,26 +14,27 @@ pub(super) fn can_fill(machine: &Machine, code: &Slots, buffer: Buffer) -> bool 
 
 /// A ring of the cycles in which entries are given back.
 pub(super) struct Entries {
-    freed: Vec<Time>,
-    size: usize,
-    taken: usize,
+    freed: Box<[Time]>,
+    /// The entry that was taken longest ago.
+    oldest: usize,
 }
 
 impl Entries {
     pub fn new(size: u16) -> Self {
-        let size = usize::from(size);
-        Self { freed: vec![-1; size.next_power_of_two()], size, taken: 0 }
+        Self { freed: vec![-1; size.into()].into(), oldest: 0 }
     }
 
     /// Whether `count` entries are free; all of them, if the buffer is smaller than that.
+    #[inline(always)]
     pub fn has_room(&self, count: usize, now: Time) -> bool {
-        let oldest_needed = (self.taken + count.min(self.size) - 1).wrapping_sub(self.size);
-        self.freed[oldest_needed & (self.freed.len() - 1)] < now
+        let size = self.freed.len();
+        let last = self.oldest + count.min(size) - 1;
+        self.freed[if last < size { last } else { last - size }] < now
     }
 
+    #[inline(always)]
     pub fn take(&mut self, until: Time) {
-        let index = self.taken & (self.freed.len() - 1);
-        self.freed[index] = until;
-        self.taken += 1;
+        self.freed[self.oldest] = until;
+        self.oldest = if self.oldest + 1 == self.freed.len() { 0 } else { self.oldest + 1 };
     }
 }

@@ -18,16 +18,16 @@ pub(crate) struct ExecutionUnits<'h> {
     binder: Binder<'h>,
     scheduler: Scheduler,
     /// Keeps the parts of the scheduler on a core that dispatches to them whether or not they have room.
-    dispatcher: Option<Dispatcher<'h>>,
+    dispatcher: Option<Box<Dispatcher<'h>>>,
     ports: Ports,
     early_wakeup: u8,
-    banks: Option<Banks>,
+    banks: Option<Box<Banks>>,
     pub demand: Demand,
 }
 
 impl<'h> ExecutionUnits<'h> {
     pub(super) fn new(hardware: &'h Hardware) -> Self {
-        let dispatcher = Dispatcher::new(hardware);
+        let dispatcher = Dispatcher::new(hardware).map(Box::new);
         let parts = if dispatcher.is_some() { &[] } else { &hardware.schedulers[..] };
         let has_clusters = dispatcher.as_ref().is_some_and(|it| !it.clusters.sets.is_empty());
         Self {
@@ -37,7 +37,7 @@ impl<'h> ExecutionUnits<'h> {
             scheduler: Scheduler::new(hardware, parts, EXPECTED_CYCLES),
             dispatcher,
             ports: Ports::new(hardware.ports.len(), EXPECTED_CYCLES),
-            banks: Banks::new(hardware.mechanisms.cache_banks),
+            banks: Banks::new(hardware.mechanisms.cache_banks).map(Box::new),
             demand: Demand::default(),
         }
     }
@@ -143,7 +143,7 @@ impl<'h> ExecutionUnits<'h> {
         if uop.execution == Execution::Unhindered {
             return (None, ready);
         }
-        let request = Request {
+        let request = || Request {
             uop,
             position,
             ready,
@@ -152,11 +152,11 @@ impl<'h> ExecutionUnits<'h> {
             demand: &self.demand,
         };
         let (port, started) = if let Some(dispatcher) = &mut self.dispatcher {
-            dispatcher.start(&request, now, &mut self.binder, &mut self.ports)
+            dispatcher.start(&request(), now, &mut self.binder, &mut self.ports)
         } else {
             let open = uop.ports.without(self.scheduler.full_ports);
             let among = if open.is_empty() { uop.ports } else { open };
-            let port = self.binder.bind(&request, among, &self.ports);
+            let port = self.binder.bind(&request(), among, &self.ports);
             (port, self.ports.take(port, uop, ready))
         };
         self.scheduler.add(port, started);

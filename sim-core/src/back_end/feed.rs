@@ -24,6 +24,8 @@ pub(crate) trait Feed<'a> {
     const REPEATS: bool;
     /// The place of a slot in the stream.
     type Position: Copy;
+    /// How a uop is joined to others and to memory.
+    type Wiring: 'a;
 
     fn code(&self) -> &'a Slots;
     /// The slot that is to issue next.
@@ -32,21 +34,23 @@ pub(crate) trait Feed<'a> {
     /// Only for a slot that the front end has delivered.
     fn slot(&self, position: Self::Position) -> &'a Slot;
 
+    fn wiring(&self, uop: &Prepared) -> &'a Self::Wiring;
     /// When the uop's inputs arrive and, for an observer, how many uops back the last one's producer is.
-    fn inputs<O: Observer>(&self, uop: &Prepared) -> (Time, Option<u32>);
+    fn inputs<O: Observer>(&self, uop: &Self::Wiring) -> (Time, Option<u32>);
     /// When its inputs would arrive had no producer that wakes its consumers early been held up.
-    fn woken(&self, uop: &Prepared) -> Time;
+    fn woken(&self, uop: &Self::Wiring) -> Time;
     /// Notes by how many cycles the uop that has just run was held up after it woke its consumers.
-    fn note_delay(&mut self, uop: &Prepared, cycles: u8);
+    fn note_delay(&mut self, uop: &Self::Wiring, cycles: u8);
     /// Whether it is a load that needs two accesses to the cache.
-    fn is_split(&self, uop: &Prepared) -> bool;
+    fn is_split(&self, uop: &Self::Wiring) -> bool;
     /// The cache line that it reads, if it is a load and that is known.
-    fn line(&self, uop: &Prepared) -> Option<Line>;
+    fn line(&self, uop: &Self::Wiring) -> Option<Line>;
     /// Runs the uop from `start`, and returns the cycle that its latency counts from: a later one for a
     /// load that waits for a store or a cache line.
     fn execute<O: Observer>(
         &mut self,
         uop: &Prepared,
+        wiring: &Self::Wiring,
         inputs: Time,
         start: Time,
         waited_for: &mut Option<u32>,

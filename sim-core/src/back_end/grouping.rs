@@ -5,7 +5,7 @@
 //! checked against all of them with one addition.
 
 use super::slots::Slot;
-use super::tally::{BLOCKS, FLAG_RESULTS, INTEGER_MOVES, KINDS, VECTOR_MOVES};
+use super::tally::{BLOCKS, FLAG_RESULTS, INTEGER_MOVES, KINDS, Limits, VECTOR_MOVES};
 use crate::Hardware;
 
 const TOP_BITS: u128 = u128::from_le_bytes([0x80; 16]);
@@ -16,6 +16,8 @@ pub(crate) struct Group {
     /// How many they are.
     pub size: u16,
     width: u16,
+    /// Whether the width is not the only limit.
+    is_limited: bool,
     counts: u128,
 }
 
@@ -33,7 +35,13 @@ impl Group {
             limits[FLAG_RESULTS] = machine.mechanisms.flag_results_per_cycle;
         }
         let counts = limits.map(|limit| 0x7f - limit.min(0x7f) as u8);
-        Self { size: 0, width: machine.issue_width, counts: u128::from_le_bytes(counts) }
+        let is_limited = Limits::of(machine).is_some();
+        Self {
+            size: 0,
+            width: machine.issue_width,
+            is_limited,
+            counts: u128::from_le_bytes(counts),
+        }
     }
 
     /// An empty group takes any slot, so that every run goes on.
@@ -42,14 +50,17 @@ impl Group {
         self.size == 0
             || !slot.starts_group
                 && self.size + slot.group <= self.width
-                && (self.counts + u128::from_le_bytes(slot.tally.0)) & TOP_BITS == 0
+                && (!self.is_limited
+                    || (self.counts + u128::from_le_bytes(slot.tally.0)) & TOP_BITS == 0)
     }
 
     #[inline(always)]
     pub fn add(&mut self, slot: &Slot) {
-        // The block that a group begins in is free.
-        let free = u128::from(slot.starts_fetch_block && self.size == 0) << (8 * BLOCKS);
-        self.counts += u128::from_le_bytes(slot.tally.0) - free;
+        if self.is_limited {
+            // The block that a group begins in is free.
+            let free = u128::from(slot.starts_fetch_block && self.size == 0) << (8 * BLOCKS);
+            self.counts += u128::from_le_bytes(slot.tally.0) - free;
+        }
         self.size += 1;
     }
 }

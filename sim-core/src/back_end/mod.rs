@@ -95,11 +95,12 @@ impl<'h> BackEnd<'h> {
             if let Some(buffer) = self.renamer.lacks(slot, now) {
                 return Some(buffer.stall());
             }
-            if self.units.refuses(feed.code().uops_of(slot), now) {
+            let uops = feed.code().uops_of(slot);
+            if self.units.refuses(uops, now) {
                 return Some(Stall::Scheduler);
             }
             group.add(slot);
-            let retired = self.issue(slot, position, now, feed, observer);
+            let retired = self.issue(slot, uops, position, now, feed, observer);
             *queued -= u32::from(slot.leaves_queue);
             feed.advance(now, retired, || self.fingerprint(&group, *queued, now));
             if slot.ends_group && position + 1 < width {
@@ -127,6 +128,7 @@ impl<'h> BackEnd<'h> {
     fn issue<'a, F: Feed<'a>, O: Observer>(
         &mut self,
         slot: &Slot,
+        uops: &[Prepared],
         position: u16,
         now: Time,
         feed: &mut F,
@@ -136,14 +138,8 @@ impl<'h> BackEnd<'h> {
         if slot.vector_quarters > 0 {
             self.units.rename_vector(slot.vector_quarters, now);
         }
-        for uop in feed.code().uops_of(slot) {
-            let run = self.schedule::<F, O>(uop, position, now, feed);
-            let earliest = run.started + Time::from(self.hardware.start_to_retire);
-            complete = complete.max(run.finished + 1).max(run.port.map_or(0, |_| earliest));
-            if F::REPEATS {
-                let port = run.port.map_or(u8::MAX, |port| port.0);
-                self.remember(((run.finished - now) as u64) << 8 | u64::from(port));
-            }
+        for uop in uops {
+            let run = self.schedule::<F, O>(uop, position, now, feed, &mut complete);
             observer.scheduled(now, uop.id, run);
         }
         let stores = slot.takes[Buffer::Stores as usize] > 0;
@@ -158,7 +154,7 @@ impl<'h> BackEnd<'h> {
         retired
     }
 
-    /// Settles when and where `uop` runs.
+    /// Settles when and where `uop` runs, and so how soon its slot can be `complete`.
     #[inline(always)]
     fn schedule<'a, F: Feed<'a>, O: Observer>(
         &mut self,
@@ -166,22 +162,28 @@ impl<'h> BackEnd<'h> {
         position: u16,
         now: Time,
         feed: &mut F,
+        complete: &mut Time,
     ) -> Run {
-        let (inputs, mut waited_for) = feed.inputs::<O>(uop);
+        let wiring = feed.wiring(uop);
+        let (inputs, mut waited_for) = feed.inputs::<O>(wiring);
         let early = Time::from(self.units.early_wakeup());
-        let woken = if early > 0 { feed.woken(uop).max(inputs - early) } else { inputs };
+        let woken = if early > 0 { feed.woken(wiring).max(inputs - early) } else { inputs };
         let (ready, port, started, counts_from) = if self.renamer.finishes(uop, now) {
             let ready = inputs.max(now);
             (ready, None, ready, ready - Time::from(uop.move_latency))
         } else {
             let ready = self.units.wake_up(inputs, now);
-            let line = if self.units.has_banks() { feed.line(uop) } else { None };
+            let line = if self.units.has_banks() { feed.line(wiring) } else { None };
             let from = line.map_or(ready, |line| self.units.read_line(uop, line, ready));
             let (port, started) =
-                self.units.start(uop, position, now, [woken, from], feed.is_split(uop));
+                self.units.start(uop, position, now, [woken, from], feed.is_split(wiring));
+            if let Some(port) = port {
+                *complete = (*complete).max(started + Time::from(self.hardware.start_to_retire));
+                self.history ^= if F::REPEATS { u64::from(port.0) + 1 } else { 0 };
+            }
             (ready, port, started, started)
         };
-        let counts_from = feed.execute::<O>(uop, inputs, counts_from, &mut waited_for);
+        let counts_from = feed.execute::<O>(uop, wiring, inputs, counts_from, &mut waited_for);
         if early > 0 {
             let delay = match port {
                 // What the renamer does hands on its producer's delay.
@@ -189,13 +191,18 @@ impl<'h> BackEnd<'h> {
                 Some(port) if self.units.wakes_early(port) => started - ready,
                 Some(_) => 0,
             };
-            feed.note_delay(uop, delay.min(early) as u8);
+            feed.note_delay(wiring, delay.min(early) as u8);
         }
-        Run { ready, port, started, finished: counts_from + Time::from(uop.latency), waited_for }
+        let finished = counts_from + Time::from(uop.latency);
+        *complete = (*complete).max(finished + 1);
+        if F::REPEATS {
+            self.remember((counts_from - now) as u64);
+        }
+        Run { ready, port, started, finished, waited_for }
     }
 
     fn remember(&mut self, event: u64) {
-        self.history = (self.history.rotate_left(23) ^ event).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.history = (self.history.rotate_left(23) ^ event).wrapping_mul(0x5bd1_e995);
     }
 
     fn fingerprint(&mut self, group: &Group, queued: u32, now: Time) -> Fingerprint {

@@ -19,6 +19,8 @@ pub(super) struct MoveSlots {
     delay: Time,
     /// The names in any slot.
     shared: u128,
+    /// When every slot that has been given up is usable again.
+    all_usable_from: Time,
 }
 
 impl MoveSlots {
@@ -29,6 +31,7 @@ impl MoveSlots {
             released_at: kinds.map(|kind| u32::from(kind == MoveElimination::SlotsUntilUnshared)),
             delay: machine.move_elimination_delay.into(),
             shared: 0,
+            all_usable_from: 0,
         }
     }
 
@@ -44,15 +47,20 @@ impl MoveSlots {
     fn release(&mut self, names: u128, now: Time) {
         let per_kind = self.slots.len() / 2;
         for (index, slot) in self.slots.iter_mut().enumerate() {
+            // A name is in one slot at most.
+            if self.shared & names == 0 {
+                break;
+            }
             if slot.names & names != 0 {
+                self.shared &= !(slot.names & names);
                 slot.names &= !names;
                 if slot.names.count_ones() <= self.released_at[usize::from(index >= per_kind)] {
                     self.shared &= !slot.names;
                     *slot = SharedRegister { names: 0, usable_from: now + self.delay };
+                    self.all_usable_from = slot.usable_from;
                 }
             }
         }
-        self.shared &= !names;
     }
 
     /// Renames a move, and returns whether it is eliminated.
@@ -74,6 +82,9 @@ impl MoveSlots {
 
     /// Its state relative to `now`, for telling when a run repeats.
     pub fn state(&self, now: Time) -> u64 {
+        if self.shared == 0 && self.all_usable_from <= now {
+            return 0;
+        }
         // A sum, as it doesn't matter which slot holds what.
         self.slots.iter().filter(|slot| slot.names != 0 || slot.usable_from > now).fold(
             0_u64,

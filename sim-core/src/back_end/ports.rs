@@ -82,6 +82,14 @@ impl Ports {
     /// Books the first cycle from `ready` on in which `port` can start `uop`, and returns it.
     #[inline(always)]
     pub fn take(&mut self, port: Port, uop: &Prepared, ready: Time) -> Time {
+        match uop.extra_quarters | u16::from(uop.divider_cycles) {
+            0 => self.ports.take(port.index(), ready),
+            _ => self.take_for_longer(port, uop, ready),
+        }
+    }
+
+    #[cold]
+    fn take_for_longer(&mut self, port: Port, uop: &Prepared, ready: Time) -> Time {
         let start = self.first_start(port, uop, ready);
         self.book(port, uop, start);
         start

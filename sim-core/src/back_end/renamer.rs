@@ -1,5 +1,7 @@
 //! The renamer gives each uop its entries in the buffers, and does moves and idioms by itself.
 
+use std::num::NonZero;
+
 use super::buffers::{self, Entries};
 use super::move_elimination::MoveSlots;
 use super::slots::{Buffer, Execution, Prepared, Slot, Slots};
@@ -8,19 +10,22 @@ use crate::units::Time;
 
 pub(super) struct Renamer {
     reorder_buffer: Entries,
-    buffers: Vec<(Buffer, Entries)>,
+    buffers: [Entries; Buffer::COUNT],
+    /// All ones for each buffer that can fill, as in [`Slot::takes`].
+    scarce: u32,
     move_slots: MoveSlots,
 }
 
 impl Renamer {
     /// Buffers that the `repeated` code can't fill are left out.
     pub fn new(machine: &Machine, repeated: Option<&Slots>) -> Self {
-        let scarce = Buffer::ALL
-            .into_iter()
-            .filter(|&buffer| repeated.is_none_or(|code| buffers::can_fill(machine, code, buffer)));
+        let is_scarce =
+            |buffer| repeated.is_none_or(|code| buffers::can_fill(machine, code, buffer));
+        let sizes = Buffer::ALL.map(|it| if is_scarce(it) { it.size(machine) } else { 0 });
         Self {
             reorder_buffer: Entries::new(machine.reorder_buffer),
-            buffers: scarce.map(|buffer| (buffer, Entries::new(buffer.size(machine)))).collect(),
+            buffers: sizes.map(Entries::new),
+            scarce: u32::from_le_bytes(sizes.map(|size| if size > 0 { u8::MAX } else { 0 })),
             move_slots: MoveSlots::new(machine),
         }
     }
@@ -34,11 +39,22 @@ impl Renamer {
     /// A buffer that has no room for `slot`.
     #[inline(always)]
     pub fn lacks(&self, slot: &Slot, now: Time) -> Option<Buffer> {
-        let is_full = |(buffer, entries): &&(Buffer, Entries)| {
-            let takes = slot.takes[*buffer as usize];
-            takes > 0 && !entries.has_room(takes.into(), now)
-        };
-        self.buffers.iter().find(is_full).map(|&(buffer, _)| buffer)
+        let mut needs = self.needs(slot);
+        needs
+            .find(|&(it, count)| !self.buffers[it].has_room(count, now))
+            .map(|it| Buffer::ALL[it.0])
+    }
+
+    /// The scarce buffers that `slot` takes entries of, and how many.
+    #[inline(always)]
+    fn needs(&self, slot: &Slot) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let mut takes = u32::from_le_bytes(slot.takes) & self.scarce;
+        std::iter::from_fn(move || {
+            let shift = NonZero::new(takes)?.trailing_zeros() & !7;
+            let count = takes >> shift & 0xff;
+            takes ^= count << shift;
+            Some((shift as usize / 8, count as usize))
+        })
     }
 
     /// Renames `uop`, and returns whether that is all it needs.
@@ -57,9 +73,10 @@ impl Renamer {
     #[inline(always)]
     pub fn allocate(&mut self, slot: &Slot, retired: Time, written: Time) {
         self.reorder_buffer.take(retired);
-        for (buffer, entries) in &mut self.buffers {
-            let until = if *buffer == Buffer::Stores { written } else { retired };
-            (0..slot.takes[*buffer as usize]).for_each(|_| entries.take(until));
+        for (buffer, count) in self.needs(slot) {
+            let until = if buffer == Buffer::Stores as usize { written } else { retired };
+            self.buffers[buffer].take(until);
+            std::iter::repeat_n(until, count - 1).for_each(|it| self.buffers[buffer].take(it));
         }
     }
 

@@ -53,17 +53,20 @@ impl Scheduler {
     }
 
     /// Lets go of the uops that have started before `now`.
-    #[inline]
+    #[inline(always)]
     pub fn begin_cycle(&mut self, now: Time) {
         let started = self.starts.get((now - 1) as usize);
         let gone = std::mem::replace(&mut self.just_started, started.ports).0;
         // Sixteen ports at a time and without a branch, this becomes a few vector instructions.
-        for (counts, gone) in
-            self.counts.as_chunks_mut::<16>().0.iter_mut().zip([gone as u16, (gone >> 16) as u16])
-        {
+        let release = |counts: &mut [u16; 16], gone: u16| {
             *counts = std::array::from_fn(|port| {
                 counts[port].wrapping_sub(u16::from(gone & 1 << port != 0))
             });
+        };
+        let halves = self.counts.as_chunks_mut().0;
+        release(&mut halves[0], gone as u16);
+        if gone >> 16 != 0 {
+            release(&mut halves[1], (gone >> 16) as u16);
         }
         self.waiting -= started.count;
         if !self.parts.is_empty() {

@@ -1,8 +1,6 @@
 //! What the uop cache, the instruction cache and the first levels of the branch target buffer hold, as
 //! a stream goes by.
 
-use std::collections::BTreeMap;
-
 use super::layout::Encoded;
 use super::uop_cache::{self, Line};
 use crate::Hardware;
@@ -13,12 +11,15 @@ const INSTRUCTION_CACHE_WAYS: usize = 8;
 const TARGET_WAYS: usize = 8;
 /// A window is cached again after so many of its lines have run without the code that kept it out.
 const REFUSED_LINES: u8 = 24;
+/// Room for the refused windows of far more code than a uop cache holds.
+const REFUSED_WINDOWS: usize = 4096;
+const REFUSED_WAYS: usize = 4;
 
 pub(super) struct InstructionCaches {
     /// By the address of a line's first instruction.
     uop_cache: Sets<()>,
     /// The windows that it can't hold, and for how many more of their lines.
-    refused: BTreeMap<u64, u8>,
+    refused: Sets<u8>,
     /// The last line's window, and how many lines in a row were from it.
     window: (u64, u16),
     /// The uop cache is entered only at a taken branch.
@@ -38,7 +39,7 @@ impl InstructionCaches {
             |&(targets, bubble): &(u16, u16)| (Sets::new(targets.into(), TARGET_WAYS), bubble);
         Self {
             uop_cache: Sets::new(usize::from(hardware.uop_cache_sets) * ways, ways),
-            refused: BTreeMap::new(),
+            refused: Sets::new(REFUSED_WINDOWS, REFUSED_WAYS),
             window: (0, 0),
             is_reading: true,
             instruction_cache: Sets::new(lines, INSTRUCTION_CACHE_WAYS),
@@ -55,10 +56,14 @@ impl InstructionCaches {
         let in_window = if self.window.0 == line.window { self.window.1 + 1 } else { 1 };
         self.window = (line.window, if line.jumps { 0 } else { in_window });
         if line.is_refused || in_window > hardware.uop_cache_window_lines {
-            let lost = uop_cache::lost_with(hardware, line.window);
-            self.refused.extend(lost.map(|window| (window, REFUSED_LINES)));
+            for window in uop_cache::lost_with(hardware, line.window) {
+                match self.refused.find(window, window) {
+                    Some(lines) => *lines = REFUSED_LINES,
+                    None => self.refused.insert(window, window, REFUSED_LINES),
+                }
+            }
         }
-        let refused = self.refused.get_mut(&line.window).filter(|lines| **lines > 0);
+        let refused = self.refused.find(line.window, line.window).filter(|lines| **lines > 0);
         let is_refused = refused.map(|lines| *lines -= 1).is_some();
         let is_hit = !is_refused && self.uop_cache.touch(line.window, line.address);
         let delivers = self.is_reading && is_hit;

@@ -117,7 +117,7 @@ pub(super) struct Packer {
 
 impl Packer {
     /// Adds an instruction, or the `count` of a fused pair. Returns the line before if that is full.
-    #[inline]
+    #[inline(always)]
     pub fn add(
         &mut self,
         machine: &Hardware,

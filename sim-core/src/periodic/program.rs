@@ -1,25 +1,32 @@
 //! What is the same in every iteration of a block, worked out once.
 
-use std::ops::Range;
+use smallvec::SmallVec;
 
 use super::alignment::{self, Commits, Lines, Pattern};
 use super::graph::Graph;
 use crate::back_end::Slots;
+use crate::units::{LONG_AGO, Time};
 use crate::{Block, Hardware, Lift, Repeat, UopKind, Via};
 
 /// A wait for the uop that is `back` places earlier in the stream of all iterations.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Wait {
     pub back: u32,
-    pub latency: i32,
+    pub latency: Time,
+}
+
+impl Wait {
+    /// It is over before any other.
+    const NONE: Self = Self { back: 1, latency: 2 * LONG_AGO };
 }
 
 /// What holds one uop up.
 pub(crate) struct Links {
-    /// What it waits for before it starts.
-    pub waits: Range<u32>,
-    /// The end of the waits that follow those: stores that hold up its result but not its port.
-    pub stores_end: u32,
+    /// What it waits for before it starts. Few uops need more than the first two.
+    pub first_waits: [Wait; 2],
+    pub more_waits: Box<[Wait]>,
+    /// The stores that hold up its result but not its port.
+    pub stores: Box<[Wait]>,
     /// When it is a load that crosses a line.
     pub splits: Pattern,
     /// What it reads, if it is a load on a core with cache banks.
@@ -30,7 +37,8 @@ pub(crate) struct Program {
     pub code: Slots,
     /// For each uop.
     pub links: Vec<Links>,
-    pub waits: Vec<Wait>,
+    /// How many uops back the furthest wait reaches.
+    pub reach: u32,
     /// On a core that writes stores in blocks, for each slot with a store and for each phase, the cycles
     /// that it takes.
     pub commits: Vec<Option<Box<[u8]>>>,
@@ -44,7 +52,7 @@ impl Program {
         let mut program = Self {
             code: Slots::default(),
             links: Vec::with_capacity(graph.uops.len()),
-            waits: Vec::with_capacity(graph.edges.len()),
+            reach: Wait::NONE.back,
             commits: Vec::new(),
             period: 1,
         };
@@ -54,17 +62,22 @@ impl Program {
         let mut paced = paced.into_iter().peekable();
         let mut edges = graph.edges.iter().peekable();
         for number in 0..count {
-            let first_wait = program.waits.len() as u32;
-            program.waits.extend(paced.next_if(|&(to, _)| to == number).map(|(_, wait)| wait));
-            let mut registers_end = program.waits.len() as u32;
+            let (mut waits, mut stores) = (SmallVec::<[Wait; 8]>::new(), Vec::new());
+            waits.extend(paced.next_if(|&(to, _)| to == number).map(|(_, wait)| wait));
             while let Some(edge) = edges.next_if(|edge| edge.to == number) {
                 let back = u32::from(edge.distance) * count + edge.to - edge.from;
-                program.waits.push(Wait { back, latency: edge.latency.into() });
-                registers_end += u32::from(matches!(edge.via, Via::Register(_)));
+                let wait = Wait { back, latency: edge.latency.into() };
+                match edge.via {
+                    Via::Register(_) => waits.push(wait),
+                    _ => stores.push(wait),
+                }
             }
+            let backs = waits.iter().chain(&stores).map(|wait| wait.back);
+            program.reach = backs.fold(program.reach, u32::max);
             program.links.push(Links {
-                waits: first_wait..registers_end,
-                stores_end: program.waits.len() as u32,
+                first_waits: [0, 1].map(|at| waits.get(at).copied().unwrap_or(Wait::NONE)),
+                more_waits: waits.get(2..).unwrap_or_default().into(),
+                stores: stores.into(),
                 splits: Pattern::default(),
                 lines: None,
             });
@@ -110,11 +123,6 @@ impl Program {
                 self.commits[slot] = Some(by_phase.copied().collect());
             }
         }
-    }
-
-    /// How many uops back the furthest wait reaches.
-    pub fn reach(&self) -> usize {
-        self.waits.iter().map(|wait| wait.back as usize).max().unwrap_or(0)
     }
 }
 

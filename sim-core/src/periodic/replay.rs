@@ -1,6 +1,6 @@
 //! A repeating block as a stream. Its waits and its front end's cycles are played back.
 
-use super::program::Program;
+use super::program::{Links, Program, Wait};
 use super::steady_state::{Iteration, SteadyState};
 use crate::back_end::{Feed, Fingerprint, Line, Prepared, Slot, Slots};
 use crate::front_end::{Delivery, Supply};
@@ -27,7 +27,7 @@ pub(super) struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(program: &'a Program, supply: &'a Supply, steady_state: SteadyState<'a>) -> Self {
-        let starts = vec![LONG_AGO; (program.reach() + 1).next_power_of_two()];
+        let starts = vec![LONG_AGO; (program.reach as usize + 1).next_power_of_two()];
         let delays = vec![0; starts.len()];
         let (next_delivery, next_slot, phase, renamed) = (0, 0, 0, 0);
         Self {
@@ -43,13 +43,17 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// When the waits in `range` are over, and how far back the last one reaches.
+    /// When some waits and those before them are over, and how far back the last one reaches.
     #[inline(always)]
-    fn wait<O: Observer>(&self, range: std::ops::Range<u32>) -> (Time, Option<u32>) {
-        let (mut over, mut last) = (LONG_AGO, None);
-        for wait in &self.program.waits[range.start as usize..range.end as usize] {
+    fn wait<O: Observer>(
+        &self,
+        waits: &[Wait],
+        before: (Time, Option<u32>),
+    ) -> (Time, Option<u32>) {
+        let (mut over, mut last) = before;
+        for wait in waits {
             let producer = self.renamed.wrapping_sub(wait.back as usize) & (self.starts.len() - 1);
-            let arrives = self.starts[producer] + Time::from(wait.latency);
+            let arrives = self.starts[producer] + wait.latency;
             if O::LISTENS && arrives > over.max(-1) {
                 last = Some(wait.back);
             }
@@ -62,6 +66,7 @@ impl<'a> Replay<'a> {
 impl<'a> Feed<'a> for Replay<'a> {
     const REPEATS: bool = true;
     type Position = usize;
+    type Wiring = Links;
 
     fn code(&self) -> &'a Slots {
         &self.program.code
@@ -80,47 +85,50 @@ impl<'a> Feed<'a> for Replay<'a> {
     }
 
     #[inline(always)]
-    fn inputs<O: Observer>(&self, uop: &Prepared) -> (Time, Option<u32>) {
-        self.wait::<O>(self.program.links[uop.number as usize].waits.clone())
+    fn wiring(&self, uop: &Prepared) -> &'a Links {
+        &self.program.links[uop.number as usize]
+    }
+
+    #[inline(always)]
+    fn inputs<O: Observer>(&self, links: &Links) -> (Time, Option<u32>) {
+        self.wait::<O>(&links.more_waits, self.wait::<O>(&links.first_waits, (LONG_AGO, None)))
     }
 
     #[inline]
-    fn woken(&self, uop: &Prepared) -> Time {
-        let waits = &self.program.links[uop.number as usize].waits;
-        let waits = &self.program.waits[waits.start as usize..waits.end as usize];
-        waits.iter().fold(LONG_AGO, |woken, wait| {
+    fn woken(&self, links: &Links) -> Time {
+        links.first_waits.iter().chain(&links.more_waits).fold(LONG_AGO, |woken, wait| {
             let producer = self.renamed.wrapping_sub(wait.back as usize) & (self.starts.len() - 1);
             let was_ready = self.starts[producer] - Time::from(self.delays[producer]);
-            woken.max(was_ready + Time::from(wait.latency))
+            woken.max(was_ready + wait.latency)
         })
     }
 
     #[inline(always)]
-    fn note_delay(&mut self, _: &Prepared, cycles: u8) {
+    fn note_delay(&mut self, _: &Links, cycles: u8) {
         self.delays[(self.renamed - 1) & (self.starts.len() - 1)] = cycles;
     }
 
     #[inline(always)]
-    fn is_split(&self, uop: &Prepared) -> bool {
-        self.program.links[uop.number as usize].splits.has(self.phase)
+    fn is_split(&self, links: &Links) -> bool {
+        links.splits.has(self.phase)
     }
 
-    fn line(&self, uop: &Prepared) -> Option<Line> {
+    fn line(&self, links: &Links) -> Option<Line> {
         let iteration = self.renamed / self.program.links.len();
-        Some(self.program.links[uop.number as usize].lines?.in_iteration(iteration as i64))
+        Some(links.lines?.in_iteration(iteration as i64))
     }
 
     #[inline(always)]
     fn execute<O: Observer>(
         &mut self,
-        uop: &Prepared,
+        _: &Prepared,
+        links: &Links,
         _: Time,
         mut start: Time,
         waited_for: &mut Option<u32>,
     ) -> Time {
-        let links = &self.program.links[uop.number as usize];
-        if links.stores_end > links.waits.end {
-            let (stored, store) = self.wait::<O>(links.waits.end..links.stores_end);
+        if !links.stores.is_empty() {
+            let (stored, store) = self.wait::<O>(&links.stores, (LONG_AGO, None));
             if stored > start {
                 (start, *waited_for) = (stored, store);
             }

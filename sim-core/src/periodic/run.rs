@@ -79,7 +79,8 @@ impl<'a> Experiment<'a> {
     }
 
     fn run<O: Observer>(&self, supply: &Supply, observer: &mut O) -> Result<Estimate, Error> {
-        let mut replay = Replay::new(&self.program, supply, SteadyState::new(self.options));
+        let steady_state = SteadyState::new(self.options, self.machine.mechanisms.port_choice);
+        let mut replay = Replay::new(&self.program, supply, steady_state);
         let (code, ideal_front_end) = (Some(&self.program.code), self.options.simple_front_end);
         let mut pipeline = Pipeline::new(BackEnd::new(&self.machine, code, ideal_front_end));
         let estimate = loop {

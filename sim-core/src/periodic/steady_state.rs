@@ -2,26 +2,33 @@
 //!
 //! The state of the back end follows from when and where the uops in flight have run. So it recurs
 //! when those iterations have the history that an earlier stretch had, and the rest of the machine
-//! is as it was then. Many loops never recur; they get the mean of the run's second half, once their
-//! pace has stopped changing. The analytic bounds have no say, as they are to judge the result.
+//! is as it was then. Many loops never recur; they get the mean of the run without its start, once
+//! their pace has stopped changing. The analytic bounds have no say, as they are to judge the result.
 
 use crate::back_end::Fingerprint;
 use crate::hash::mix;
 use crate::units::Time;
-use crate::{Cycle, Estimate, Options, Outcome};
+use crate::{BindingRule, Cycle, Estimate, Options, Outcome};
 
 /// Earlier states are kept in a table of this size, where a newer one can displace them.
 const REMEMBERED: usize = 256;
 /// Cycles after its retirement in which a uop can still affect others, as through a port's count.
 const LINGERING_CYCLES: Time = 2;
 /// A run that hasn't converged is made this much longer, up to this many times its minimum length.
-const GROWTH: f64 = 1.3;
+const GROWTH: f64 = 1.15;
 const MAX_STRETCH: f64 = 12.0;
-/// How far the pace of the run's second half may be from that of issue, which differs while the buffers
-/// are filling or emptying; from that of its second quarter; and from that of its last quarter.
-const ISSUE_TOLERANCE: f64 = 0.004;
-const EARLIER_TOLERANCE: f64 = 0.01;
-const LATER_TOLERANCE: f64 = 0.015;
+/// The first of so many parts of a run is left out, as the buffers are filling then.
+const WARM_UP_PARTS: usize = 5;
+/// How far the pace of the rest may be from that of the run's second quarter, and of its last.
+const EARLIER_TOLERANCE: f64 = 0.008;
+const LATER_TOLERANCE: f64 = 0.012;
+/// How far iterations may stray from that pace, as a part of the time that they all take.
+const SCATTER_TOLERANCE: f64 = 0.003;
+/// The part of each that is allowed where ports are bound by old counts. Those overshoot, and a loop
+/// then keeps one pace for hundreds of cycles before it swings to another.
+const WITH_OLD_COUNTS: f64 = 0.5;
+/// The same where close choices of a port are left to chance.
+const WITH_CHANCE: f64 = 0.7;
 /// A run that reaches its greatest length has converged if its two halves are this near.
 const FINAL_TOLERANCE: f64 = 0.02;
 /// The base of the polynomial hash over iterations.
@@ -36,8 +43,9 @@ pub(crate) struct Iteration {
 
 pub(crate) struct SteadyState<'a> {
     options: &'a Options,
-    /// When each iteration issues, and when it retires.
-    issued: Vec<Time>,
+    /// The part of the tolerances that applies.
+    leeway: f64,
+    /// When each iteration retires.
     retired: Vec<Time>,
     /// How many times the minimum length the run is to have.
     stretch: f64,
@@ -50,13 +58,17 @@ pub(crate) struct SteadyState<'a> {
 }
 
 impl<'a> SteadyState<'a> {
-    pub fn new(options: &'a Options) -> Self {
+    pub fn new(options: &'a Options, rule: BindingRule) -> Self {
         let mut prefixes = Vec::with_capacity(256);
         prefixes.push((0, 1));
         Self {
             options,
             retired: Vec::with_capacity(256),
-            issued: Vec::with_capacity(256),
+            leeway: match rule {
+                BindingRule::InTurn => WITH_OLD_COUNTS,
+                BindingRule::Weighted => WITH_CHANCE,
+                _ => 1.0,
+            },
             stretch: 1.0,
             prefixes,
             oldest: 0,
@@ -69,7 +81,6 @@ impl<'a> SteadyState<'a> {
         if self.estimate.is_some() {
             return;
         }
-        self.issued.push(iteration.issued);
         self.retired.push(iteration.retired);
         let Options { min_iterations, min_cycles, stop_on_recurrence, .. } = *self.options;
         if stop_on_recurrence
@@ -87,12 +98,13 @@ impl<'a> SteadyState<'a> {
 
     fn finish_or_stretch(&mut self) {
         let (retired, count) = (&self.retired, self.retired.len());
-        let pace = trend(&retired[count / 2 - 1..]);
-        let is_near = |times: &[Time], tolerance| (trend(times) - pace).abs() <= pace * tolerance;
-        let earlier = &retired[count / 4..=count / 2];
-        let is_steady = is_near(&self.issued[count / 2 - 1..], ISSUE_TOLERANCE)
-            && is_near(earlier, EARLIER_TOLERANCE)
-            && is_near(&retired[count * 3 / 4 - 1..], LATER_TOLERANCE);
+        let settled = &retired[(count / WARM_UP_PARTS).saturating_sub(1)..];
+        let pace = trend(settled);
+        let is_within = |error: f64, tolerance: f64| error.abs() <= pace * tolerance * self.leeway;
+        let earlier = trend(&retired[count / 4..=count / 2]);
+        let is_steady = is_within(earlier - pace, EARLIER_TOLERANCE)
+            && is_within(trend(&retired[count * 3 / 4 - 1..]) - pace, LATER_TOLERANCE)
+            && is_within(scatter(settled, pace) / settled.len() as f64, SCATTER_TOLERANCE);
         self.stretch *= GROWTH;
         // A long run is not made longer than the longest that the default options lead to.
         let Options { min_iterations, min_cycles, .. } = Options::default();
@@ -101,11 +113,13 @@ impl<'a> SteadyState<'a> {
         if !is_steady && !is_long && self.stretch <= MAX_STRETCH {
             return;
         }
-        // Retirement comes in bursts, so the run's middle iteration may be early or late. The mean is
-        // taken from the one nearby that agrees best with the trend.
+        // Retirement comes in bursts, so any one iteration may be early or late. The mean is taken from
+        // the one in the run's first half that agrees best with the trend.
         let miss = |outcome: &Outcome| (outcome.cycles_per_iteration - pace).abs();
-        let means = (count.div_ceil(3)..=count * 2 / 3).map(|first| self.mean(first, false));
-        let has_converged = is_steady || is_near(earlier, FINAL_TOLERANCE);
+        let means =
+            (count.div_ceil(WARM_UP_PARTS)..=count / 2).map(|first| self.mean(first, false));
+        let has_converged = is_steady
+            || (trend(&retired[count / 2 - 1..]) - earlier).abs() <= pace * FINAL_TOLERANCE;
         let outcome = means.min_by(|a, b| miss(a).total_cmp(&miss(b)));
         self.estimate = outcome.map(|outcome| Estimate { outcome, has_converged });
     }
@@ -142,11 +156,20 @@ impl<'a> SteadyState<'a> {
 
 /// The slope of the line that best fits `times`.
 fn trend(times: &[Time]) -> f64 {
-    let middle = (times.len() - 1) as f64 / 2.0;
-    let (mut covariance, mut variance) = (0.0, 0.0);
-    for (index, &time) in times.iter().enumerate() {
-        covariance += (index as f64 - middle) * (time - times[0]) as f64;
-        variance += (index as f64 - middle).powi(2);
-    }
-    covariance / variance
+    // The sum of the running totals weighs each time by how early it comes.
+    let [sum, sums] = times.iter().fold([0.0; 2], |[sum, sums], time| {
+        let sum = sum + (time - times[0]) as f64;
+        [sum, sums + sum]
+    });
+    let count = times.len() as f64;
+    (sum * (count + 1.0) / 2.0 - sums) / (count * (count * count - 1.0) / 12.0)
+}
+
+/// The standard deviation of `times` around a line with this `slope`.
+fn scatter(times: &[Time], slope: f64) -> f64 {
+    let offsets =
+        times.iter().zip(0..).map(|(time, at)| (time - times[0]) as f64 - slope * f64::from(at));
+    let [sum, squares] = offsets.fold([0.0; 2], |[sum, squares], it| [sum + it, squares + it * it]);
+    let count = times.len() as f64;
+    (squares / count - (sum / count).powi(2)).max(0.0).sqrt()
 }

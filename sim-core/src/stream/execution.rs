@@ -192,7 +192,7 @@ impl<'h> Execution<'h> {
             let [executions, misses] = &mut self.counts[id.index()];
             (*executions, *misses) = (*executions + 1, *misses + u64::from(is_mispredicted));
         }
-        in_flight.blocks.push_back(Pending { block: id, is_mispredicted, is_fresh, account });
+        in_flight.push(&self.code, Pending { block: id, is_mispredicted, is_fresh, account });
         let padded = accesses.chain(std::iter::repeat(DataAccess::default()));
         in_flight.accesses.extend(padded.take(block.accesses.len()));
         in_flight.front_end.push(&self.code.encoded[block.instructions.clone()], next, foresight);

@@ -1,8 +1,9 @@
 //! The blocks that have been pushed and not yet issued, and the renaming of their registers.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
-use super::code::{BlockId, Code, Role};
+use super::code::{BlockId, Code, Role, Wiring};
 use super::profile::{Owner, Profiler};
 use crate::back_end::{Feed, Fingerprint, Line, Prepared, Slot, Slots};
 use crate::front_end::{Delivery, StreamFrontEnd};
@@ -24,6 +25,15 @@ pub(super) struct Pending {
     pub account: Option<u32>,
 }
 
+/// The block that is issuing.
+#[derive(Clone, Default)]
+struct Head {
+    /// Those that have yet to issue.
+    slots: Range<usize>,
+    /// Its first instruction, as it is counted.
+    owner: Option<Owner>,
+}
+
 /// The last value that was written to a register.
 #[derive(Clone, Copy)]
 struct Produced {
@@ -42,8 +52,8 @@ pub(super) struct InFlight<'h> {
     pub blocks: VecDeque<Pending>,
     /// Those of all these blocks.
     pub accesses: VecDeque<DataAccess>,
-    /// The slots of the first block that have issued.
-    issued: usize,
+    /// The first block, while there is one.
+    first: Head,
     registers: [Produced; 256],
     /// When an instruction with a repeat distance can next start.
     next_paced: Time,
@@ -61,7 +71,7 @@ impl<'h> InFlight<'h> {
             hardware,
             blocks: VecDeque::new(),
             accesses: VecDeque::new(),
-            issued: 0,
+            first: Head::default(),
             registers: READY,
             next_paced: LONG_AGO,
             store_address: 0,
@@ -70,6 +80,21 @@ impl<'h> InFlight<'h> {
             load_store,
             profiler: Profiler::default(),
         }
+    }
+
+    pub fn push(&mut self, code: &Code, pending: Pending) {
+        self.blocks.push_back(pending);
+        if self.blocks.len() == 1 {
+            self.begin(code, pending);
+        }
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, code: &Code, Pending { block, account, .. }: Pending) {
+        let block = &code.blocks[block.index()];
+        let instruction = block.instructions.start as u32;
+        let owner = account.map(|account| Owner { instruction, account });
+        self.first = Head { slots: block.slots.clone(), owner };
     }
 
     /// Notes what held up the next slot in the cycle `now`.
@@ -95,9 +120,27 @@ impl Window<'_, '_> {
     /// Whom the instruction at this position in the first block is counted for.
     #[inline(always)]
     fn owner(&self, position: usize) -> Option<Owner> {
-        let Pending { block, account, .. } = self.state.blocks[0];
-        let first = self.code.blocks[block.index()].instructions.start;
-        Some(Owner { instruction: (first + position) as u32, account: account? })
+        let first = self.state.first.owner?;
+        Some(Owner { instruction: first.instruction + position as u32, ..first })
+    }
+
+    /// Moves on from a block whose last slot has issued.
+    fn finish_block(&mut self, issued: Time) {
+        let Some(pending) = self.state.blocks.pop_front() else { return };
+        let block = &self.code.blocks[pending.block.index()];
+        if pending.is_mispredicted {
+            let earliest = issued + Time::from(self.state.hardware.issue_to_start);
+            self.state.resolved = self.state.resolved.max(earliest);
+            self.redirect(block.exit, self.owner(block.instructions.len() - 1));
+        }
+        self.state.resolved = 0;
+        if let Some(&next) = self.state.blocks.front() {
+            self.state.begin(self.code, next);
+            if next.is_fresh {
+                self.state.registers = READY;
+            }
+        }
+        self.state.accesses.drain(..block.accesses.len());
     }
 
     /// Sends the front end down the right path of the first block's branch.
@@ -115,32 +158,39 @@ impl Window<'_, '_> {
 
 impl<'a> Feed<'a> for Window<'a, '_> {
     const REPEATS: bool = false;
-    /// A place in [`InFlight::blocks`], and a slot of that block.
+    /// A place in [`InFlight::blocks`], and a slot of [`Code::slots`] in that block.
     type Position = (usize, usize);
+    type Wiring = Wiring;
 
     fn code(&self) -> &'a Slots {
         &self.code.slots
     }
 
     fn next(&self) -> (usize, usize) {
-        (0, self.state.issued)
+        (0, self.state.first.slots.start)
     }
 
     #[inline(always)]
     fn after(&self, (place, slot): (usize, usize)) -> (usize, usize) {
-        let slots = &self.code.blocks[self.state.blocks[place].block.index()].slots;
-        if slot + 1 == slots.len() { (place + 1, 0) } else { (place, slot + 1) }
+        let slots = |it: &Pending| &self.code.blocks[it.block.index()].slots;
+        match slot + 1 == slots(&self.state.blocks[place]).end {
+            true => (place + 1, self.state.blocks.get(place + 1).map_or(0, |it| slots(it).start)),
+            false => (place, slot + 1),
+        }
     }
 
     #[inline(always)]
-    fn slot(&self, (place, slot): (usize, usize)) -> &'a Slot {
-        let slots = &self.code.blocks[self.state.blocks[place].block.index()].slots;
-        &self.code.slots.slots[slots.start + slot]
+    fn slot(&self, (_, slot): (usize, usize)) -> &'a Slot {
+        &self.code.slots.slots[slot]
     }
 
     #[inline(always)]
-    fn inputs<O: Observer>(&self, uop: &Prepared) -> (Time, Option<u32>) {
-        let wiring = &self.code.wiring[uop.number as usize];
+    fn wiring(&self, uop: &Prepared) -> &'a Wiring {
+        &self.code.wiring[uop.number as usize]
+    }
+
+    #[inline(always)]
+    fn inputs<O: Observer>(&self, wiring: &Wiring) -> (Time, Option<u32>) {
         let mut over = if wiring.repeat_distance > 0 { self.state.next_paced } else { LONG_AGO };
         for input in &self.code.inputs[wiring.inputs.start as usize..wiring.inputs.end as usize] {
             let produced = self.state.registers[usize::from(input.reg.0)];
@@ -153,8 +203,7 @@ impl<'a> Feed<'a> for Window<'a, '_> {
     }
 
     #[inline]
-    fn woken(&self, uop: &Prepared) -> Time {
-        let inputs = &self.code.wiring[uop.number as usize].inputs;
+    fn woken(&self, Wiring { inputs, .. }: &Wiring) -> Time {
         let inputs = &self.code.inputs[inputs.start as usize..inputs.end as usize];
         inputs.iter().fold(LONG_AGO, |woken, input| {
             let produced = self.state.registers[usize::from(input.reg.0)];
@@ -164,16 +213,15 @@ impl<'a> Feed<'a> for Window<'a, '_> {
     }
 
     #[inline(always)]
-    fn note_delay(&mut self, uop: &Prepared, cycles: u8) {
-        let outputs = &self.code.wiring[uop.number as usize].outputs;
+    fn note_delay(&mut self, Wiring { outputs, .. }: &Wiring, cycles: u8) {
         for output in &self.code.outputs[outputs.start as usize..outputs.end as usize] {
             self.state.registers[usize::from(output.reg.0)].delay = cycles;
         }
     }
 
     #[inline(always)]
-    fn is_split(&self, uop: &Prepared) -> bool {
-        let Role::Load(access, load) = &self.code.wiring[uop.number as usize].role else {
+    fn is_split(&self, wiring: &Wiring) -> bool {
+        let Role::Load(access, load) = &wiring.role else {
             return false;
         };
         let (boundary, access) =
@@ -181,8 +229,8 @@ impl<'a> Feed<'a> for Window<'a, '_> {
         boundary > 0 && crosses(access.address as i64, load.size, boundary)
     }
 
-    fn line(&self, uop: &Prepared) -> Option<Line> {
-        let Role::Load(access, _) = &self.code.wiring[uop.number as usize].role else {
+    fn line(&self, wiring: &Wiring) -> Option<Line> {
+        let Role::Load(access, _) = &wiring.role else {
             return None;
         };
         let access = self.state.accesses[*access as usize];
@@ -193,12 +241,12 @@ impl<'a> Feed<'a> for Window<'a, '_> {
     fn execute<O: Observer>(
         &mut self,
         uop: &Prepared,
+        wiring: &Wiring,
         inputs: Time,
         start: Time,
         _: &mut Option<u32>,
     ) -> Time {
         let (code, mut counts_from) = (self.code, start);
-        let wiring = &code.wiring[uop.number as usize];
         match &wiring.role {
             Role::None => {}
             Role::Branch => self.state.resolved = self.state.resolved.max(start),
@@ -249,24 +297,12 @@ impl<'a> Feed<'a> for Window<'a, '_> {
 
     #[inline(always)]
     fn advance(&mut self, issued: Time, retired: Time, _: impl FnOnce() -> Fingerprint) {
-        let pending = self.state.blocks[0];
-        let block = &self.code.blocks[pending.block.index()];
         let first_uop = &self.code.slots.uops[self.slot(self.next()).uops.start as usize];
         let owner = self.owner(first_uop.id.instruction as usize);
         self.state.profiler.retire(owner, retired);
-        self.state.issued += 1;
-        if self.state.issued == block.slots.len() {
-            if pending.is_mispredicted {
-                let earliest = issued + Time::from(self.state.hardware.issue_to_start);
-                self.state.resolved = self.state.resolved.max(earliest);
-                self.redirect(block.exit, self.owner(block.instructions.len() - 1));
-            }
-            (self.state.issued, self.state.resolved) = (0, 0);
-            self.state.blocks.pop_front();
-            if self.state.blocks.front().is_some_and(|next| next.is_fresh) {
-                self.state.registers = READY;
-            }
-            self.state.accesses.drain(..block.accesses.len());
+        self.state.first.slots.start += 1;
+        if self.state.first.slots.is_empty() {
+            self.finish_block(issued);
         }
     }
 }

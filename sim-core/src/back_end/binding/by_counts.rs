@@ -93,11 +93,14 @@ impl ByCounts {
 
     #[inline]
     pub fn two_least_used(&self, ports: PortSet, slot: u16) -> Port {
-        let (first, second) = ranks(ports, &self.counts[0])
-            .fold((Rank::MAX, Rank::MAX), |(first, second), rank| {
-                (first.min(rank), second.min(first.max(rank)))
-            });
-        let takes_second = slot % 2 == 1 && count_of(second) < count_of(first) + TOO_BUSY;
+        let ranks = ranks(ports, &self.counts[0]);
+        if slot.is_multiple_of(2) {
+            return port_of(ranks.fold(Rank::MAX, Rank::min));
+        }
+        let (first, second) = ranks.fold((Rank::MAX, Rank::MAX), |(first, second), rank| {
+            (first.min(rank), second.min(first.max(rank)))
+        });
+        let takes_second = count_of(second) < count_of(first) + TOO_BUSY;
         port_of(if takes_second { second } else { first })
     }
 

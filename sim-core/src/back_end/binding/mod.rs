@@ -29,6 +29,7 @@ pub(super) struct Request<'a> {
 
 impl Request<'_> {
     /// The port of `among` that can start the uop first.
+    #[inline(always)]
     pub fn earliest(&self, among: PortSet, ports: &Ports) -> Port {
         ports.earliest(among, self.uop, self.ready, self.demand)
     }
