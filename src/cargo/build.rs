@@ -51,8 +51,7 @@ impl Workspace {
         let mut invocation =
             Invocation::new(&self.config, &self.rustc, &self.place, flags, variant);
         announce(&invocation.command, flags);
-        let output =
-            self.head_start.finish(&mut invocation, &self.place).context("can't run cargo")?;
+        let output = invocation.command.output().context("can't run cargo")?;
         match output.status.code() {
             Some(0) => {}
             Some(_) => return Err(Error::Failed),

@@ -64,6 +64,12 @@ impl Config {
         self.manifest = read(path).unwrap_or_default();
     }
 
+    /// The workspace's `members`.
+    pub fn member_patterns(&self) -> Vec<String> {
+        let members = lookup(&self.manifest, &["workspace", "members"]);
+        members.iter().filter_map(Value::as_array).flatten().filter_map(text).collect()
+    }
+
     /// Every value of a key, the one that counts most first, with what it is relative to.
     fn values(&self, key: &[&str]) -> Vec<(Value, &Path)> {
         let variable = format!("CARGO_{}", key.join("_")).to_uppercase().replace(['-', '.'], "_");

@@ -6,15 +6,13 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde::{Deserialize, Serialize};
-
 use super::config::Config;
 use super::options::Options;
 use super::rustc::Rustc;
 use super::rustflags;
 
 /// How a build departs from the user's, to get at code that the user's doesn't show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variant {
     AsShipped,
     /// Under LTO a library holds only bitcode.
@@ -33,9 +31,8 @@ impl Variant {
 }
 
 /// What a build's command takes from `cargo metadata` and `rustc -vV`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct Place {
-    pub root: PathBuf,
     /// Cargo's own target directory.
     pub target_dir: PathBuf,
     /// Where cargo keeps what is not a final product.
@@ -50,7 +47,6 @@ pub(super) fn ours(directory: &Path) -> PathBuf {
 
 pub(super) struct Invocation {
     pub command: Command,
-    pub variant: Variant,
     pub triple: String,
     pub rustflags: Vec<String>,
     /// Whether code is generated only when a program is linked.
@@ -116,7 +112,6 @@ impl Invocation {
         let target_folders = folders.map(|it| it.join(name)).collect();
         Self {
             command,
-            variant,
             lto: uses_lto(config, flags) && !drops_lto,
             triple,
             rustflags,

@@ -3,7 +3,7 @@
 mod artifacts;
 mod build;
 mod config;
-mod head_start;
+mod inquiry;
 mod invocation;
 mod options;
 mod probe;
@@ -14,14 +14,14 @@ mod rustflags;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 pub use artifacts::Crate;
 pub use build::{Build, Error};
-use cargo_metadata::{Metadata, MetadataCommand, Package};
+use cargo_metadata::{Metadata, Package};
 pub use config::Config;
-use head_start::{HeadStart, LOCK};
+use inquiry::Answers;
 pub use invocation::Variant;
-use invocation::{Place, cargo, ours};
+use invocation::{Place, ours};
 pub use options::{Options, is_library};
 pub use probe::Probe;
 pub use program::Runnable;
@@ -38,26 +38,21 @@ pub struct Workspace {
     /// As `rustc -V` prints it.
     version: String,
     place: Place,
-    head_start: HeadStart,
 }
 
 impl Workspace {
     pub fn open(flags: &Options) -> Result<Self> {
         let mut config = Config::load(&flags.config);
         let rustc = Rustc::of(&config);
-        let head_start = HeadStart::take(&config, &rustc, flags);
-        let (metadata, version) = rayon::join(|| metadata(flags), || rustc.version());
-        let (metadata, version) = (metadata?, version?);
-        config.add_manifest(metadata.workspace_root.join("Cargo.toml").as_std_path());
-        let target_dir =
-            flags.target_dir.as_deref().unwrap_or(metadata.target_directory.as_std_path());
+        let answers = Answers::get(&mut config, &rustc, flags)?;
+        let target_dir = std::path::absolute(answers.target_dir(flags))?;
+        let Answers { metadata, version, .. } = answers;
         let place = Place {
-            root: metadata.workspace_root.clone().into(),
-            target_dir: std::path::absolute(target_dir)?,
+            target_dir,
             build_dir: metadata.build_directory.clone().map(Into::into),
             host: version.host,
         };
-        Ok(Self { metadata, config, rustc, version: version.text, place, head_start })
+        Ok(Self { metadata, config, rustc, version: version.text, place })
     }
 
     pub fn root(&self) -> &Path {
@@ -91,16 +86,13 @@ impl Workspace {
     /// Keeps other runs from changing the build while we read it, until the file is dropped.
     pub fn lock(&self, quiet: bool) -> Result<File> {
         let directory = self.directory();
-        if let Some(file) = self.head_start.lock(&directory.join(LOCK)) {
-            return Ok(file);
-        }
         let open = || {
             for folder in [&self.place.target_dir, &directory].into_iter().filter(|it| !it.exists())
             {
                 fs::create_dir_all(folder)?;
                 fs::write(folder.join("CACHEDIR.TAG"), CACHE_TAG)?;
             }
-            File::create(directory.join(LOCK))
+            File::create(directory.join("lock"))
         };
         let file = open().with_context(|| {
             format!("can't write to {}; name another folder with --target-dir", directory.display())
@@ -114,20 +106,4 @@ impl Workspace {
         }
         Ok(file)
     }
-}
-
-fn metadata(flags: &Options) -> Result<Metadata> {
-    let output = cargo("metadata", flags).args(["--no-deps", "--format-version=1"]).output();
-    let output = output.context("can't run cargo; is Rust installed?")?;
-    if !output.status.success() {
-        let message = String::from_utf8_lossy(&output.stderr);
-        let message = message.trim().trim_start_matches("error: ");
-        if message.starts_with("could not find `Cargo.toml`") {
-            bail!(
-                "{message}\nRun this in a Cargo project, or give --manifest-path, --file or --hex."
-            );
-        }
-        bail!("{message}");
-    }
-    Ok(MetadataCommand::parse(String::from_utf8_lossy(&output.stdout))?)
 }

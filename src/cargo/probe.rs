@@ -177,7 +177,7 @@ impl Build<'_> {
     }
 }
 
-fn hash(value: impl Hash) -> String {
+pub(super) fn hash(value: impl Hash) -> String {
     format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(value))
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use cargo_platform::Cfg;
+use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 
@@ -18,7 +19,7 @@ pub struct Rustc {
     workspace_wrapper: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Version {
     /// As `rustc -V` prints it.
     pub text: String,
@@ -45,6 +46,15 @@ impl Rustc {
         Ok(Version { text: text.lines().next().unwrap_or_default().into(), host: host.into() })
     }
 
+    /// The compiler's own file. Rustup's proxy is none, as what it starts can change.
+    pub fn file(&self) -> Option<PathBuf> {
+        let file = match self.program.is_absolute() {
+            true => self.program.clone(),
+            false => on_path(&self.program)?,
+        };
+        program_in(file.parent()?, "rustup").is_none().then_some(file)
+    }
+
     pub fn command(&self) -> Command {
         Command::new(&self.program)
     }
@@ -69,13 +79,15 @@ impl Rustc {
 
 /// The compiler that rustup's proxy would start. Like cargo, we skip the proxy, which is slow.
 fn behind_rustup() -> Option<PathBuf> {
-    let program = |folder: &Path, name: &str| {
-        Some(folder.join(name).with_extension(env::consts::EXE_EXTENSION)).filter(|it| it.is_file())
-    };
     env::var_os("RUSTUP_TOOLCHAIN")?;
-    let first =
-        env::split_paths(&env::var_os("PATH")?).find(|it| program(it, "rustc").is_some())?;
-    program(&first, "rustup")?;
-    let toolchain = Path::new(&env::var_os("CARGO")?).parent()?.to_owned();
-    program(&toolchain, "rustc")
+    program_in(on_path("rustc")?.parent()?, "rustup")?;
+    program_in(Path::new(&env::var_os("CARGO")?).parent()?, "rustc")
+}
+
+fn on_path(name: impl AsRef<Path>) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).find_map(|folder| program_in(&folder, &name))
+}
+
+fn program_in(folder: &Path, name: impl AsRef<Path>) -> Option<PathBuf> {
+    Some(folder.join(name).with_extension(env::consts::EXE_EXTENSION)).filter(|it| it.is_file())
 }

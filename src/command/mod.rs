@@ -25,10 +25,7 @@ use crate::render;
 
 /// Runs `cargo mca` with these arguments, the program's name first.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> Exit {
-    let args: Vec<_> = args.into_iter().collect();
-    if args.iter().any(|arg| arg == "--hex" || arg == "--file") {
-        warm_up();
-    }
+    warm_up();
     let cli = match Cli::from_args(args) {
         Ok(cli) => cli,
         Err(error) => {
@@ -50,8 +47,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> Exit {
     })
 }
 
-/// The x86 decoder and printer build their tables when first used, which without a build is much of
-/// a run. Another core can do that while the flags and the model are read.
+/// The x86 decoder and printer build their tables when first used, which is much of a short run.
+/// Another core can do that while the flags and the model are read, or while cargo runs.
 fn warm_up() {
     let first_use = || Isa::X86_64.decode(&[0x90], 0).map(|nop| nop.text(Syntax::Intel, None));
     // Without the thread, they are built when they are needed.

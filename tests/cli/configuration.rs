@@ -206,3 +206,57 @@ fn small_functions_that_no_file_of_the_crate_spells_out_are_found() {
         assert_eq!(hot(&found)["repeat"], "loop");
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn cargo_is_asked_about_the_workspace_again_only_when_that_may_have_changed() {
+    use std::os::unix::fs::PermissionsExt;
+    use std::time::{Duration, SystemTime};
+
+    let manifest = MANIFEST.replace("[workspace]", "[workspace]\nmembers = ['crates/*']");
+    let member = |name| format!("[package]\nname = '{name}'\nedition = '2021'\n");
+    let project = folder(&[
+        ("Cargo.toml", &manifest),
+        ("src/lib.rs", SCALE),
+        ("crates/first/Cargo.toml", &member("first")),
+        ("crates/first/src/lib.rs", ""),
+        ("examples/tool/notes.txt", ""),
+        ("bin/log", ""),
+        ("bin/cargo", &format!("#!/bin/sh\necho $1 >> bin/log\nexec '{}' \"$@\"\n", env!("CARGO"))),
+    ]);
+    let at = |path: &str| project.path().join(path);
+    fs::set_permissions(at("bin/cargo"), fs::Permissions::from_mode(0o755)).unwrap();
+    let run = |name: &str| {
+        let rustc = Path::new(env!("CARGO")).with_file_name("rustc");
+        mca([name, "--arch", "SKL"]).dir(&project).env("CARGO", at("bin/cargo")).env("RUSTC", rustc)
+    };
+    // An answer is kept only for files that are too old to change again within their time stamp.
+    let settle = || {
+        run("scale").exits(0);
+        let entries = walkdir::WalkDir::new(project.path()).into_iter();
+        for entry in entries.filter_entry(|it| it.file_name() != "target").flatten() {
+            let file = fs::File::open(entry.path()).unwrap();
+            file.set_modified(SystemTime::now() - Duration::from_secs(60)).unwrap();
+        }
+        run("scale").exits(0);
+        fs::write(at("bin/log"), "").unwrap();
+        run("scale").exits(0);
+        assert_eq!(fs::read_to_string(at("bin/log")).unwrap(), "build\n");
+    };
+    let looping = |name| format!("#[inline(never)] {}", SCALE.replace("scale", name));
+
+    settle();
+    let main = "fn main() { in_example(std::hint::black_box(&mut [1; 99][..])) }";
+    fs::write(at("examples/tool/main.rs"), looping("in_example") + main).unwrap();
+    assert_contains(&run("in_example").stdout(), "tool::in_example");
+
+    settle();
+    fs::create_dir_all(at("crates/second/src")).unwrap();
+    fs::write(at("crates/second/Cargo.toml"), member("second")).unwrap();
+    fs::write(at("crates/second/src/lib.rs"), looping("in_member")).unwrap();
+    assert_contains(&run("in_member").stdout(), "second::in_member");
+
+    settle();
+    fs::write(at("Cargo.toml"), manifest + "[package.metadata.mca]\nno-such-key = 1\n").unwrap();
+    assert_contains(&run("scale").run().stderr, "no-such-key");
+}
