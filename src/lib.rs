@@ -6,7 +6,7 @@
 mod analysis;
 pub mod baseline;
 mod cargo;
-mod cfg;
+pub mod cfg;
 pub mod cli;
 mod command;
 mod exit;

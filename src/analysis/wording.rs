@@ -24,7 +24,9 @@ pub fn finding(finding: &Finding) -> String {
                 _ => format!(" through {}", quoted(way, LISTED_CALLEES, ", ")),
             };
             let step = match (is_shown, has_own_loops) {
-                (true, true) => "that loop is shown, and `--loop all` shows this function's own",
+                (true, true) => {
+                    "that loop is shown; `--loop all` shows this function's own, and `--run` tells which is hot"
+                }
                 (true, false) => "that loop is shown",
                 (false, _) => "name that function to see it",
             };

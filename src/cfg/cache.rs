@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use anyhow::Result;
 
 use super::body::Body;
-use super::estimate::Estimate;
+use super::estimate::signs::FITTED;
+use super::estimate::{Estimate, Evidence};
 use super::graph::Graph;
 use super::loops::Forest;
 use crate::object::Code;
@@ -29,7 +30,11 @@ impl Decoded {
     }
 
     pub fn estimate(&self) -> &Estimate {
-        self.estimate.get_or_init(|| Estimate::of(&self.body, &self.graph, &self.forest))
+        self.estimate.get_or_init(|| Estimate::of(self.evidence(), &FITTED))
+    }
+
+    pub fn evidence(&self) -> Evidence<'_> {
+        Evidence::of(&self.body, &self.graph, &self.forest)
     }
 }
 

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use itertools::Itertools;
 use mca_models::Flow;
+use petgraph::algo::dominators::{self, Dominators};
+use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::body::Body;
 use super::callee::Callee;
@@ -121,6 +123,22 @@ impl Graph {
         }
         self.postorder(block, |_| true).into_iter().for_each(|it| is_on[it] = true);
         is_on
+    }
+
+    /// Those that don't lead to a panic.
+    pub fn live_successors(&self, block: usize) -> impl Iterator<Item = usize> + '_ {
+        let successors = self.blocks[block].successors.iter().copied();
+        successors.filter(|&it| self.blocks[it].dead_end.is_none())
+    }
+
+    /// A node has the number of its block.
+    pub fn dominators(&self) -> Dominators<NodeIndex> {
+        let mut edges = DiGraph::<(), ()>::new();
+        let nodes = self.blocks.iter().map(|_| edges.add_node(())).collect_vec();
+        for (block, &from) in self.blocks.iter().zip(&nodes) {
+            edges.extend_with_edges(block.successors.iter().map(|&it| (from, nodes[it])));
+        }
+        dominators::simple_fast(&edges, nodes[0])
     }
 
     /// The block that holds an op.

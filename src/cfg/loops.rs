@@ -76,6 +76,11 @@ impl Forest {
         forest
     }
 
+    /// The blocks of a loop that are in no inner one.
+    pub fn own_blocks(&self, index: usize) -> impl Iterator<Item = usize> + '_ {
+        self.cycles[index].blocks.iter().copied().filter(move |&it| self.owners[it] == Some(index))
+    }
+
     /// The loops that hold a block, the innermost first.
     pub fn around(&self, block: usize) -> impl Iterator<Item = usize> + '_ {
         std::iter::successors(self.owners[block], |&it| self.cycles[it].parent)

@@ -2,22 +2,17 @@
 //! instruction set.
 
 pub mod body;
-mod bounds;
 pub mod cache;
 pub mod callee;
 pub mod calls;
 mod constants;
 pub mod estimate;
 mod facts;
-mod frequencies;
 pub mod graph;
 pub mod invariants;
 pub mod loops;
-pub mod odds;
 pub mod paths;
 mod ranges;
 mod terms;
-pub mod trips;
-pub mod variation;
 
 pub use constants::MAX_TABLE_ENTRIES;

@@ -19,6 +19,8 @@ pub struct Step {
     pub role: Role,
     /// The line of the user's own code that it comes from, through any inlining.
     pub location: Option<Location>,
+    /// Whether it was written for one of the standard library's collections.
+    pub is_in_collection: bool,
 }
 
 impl<'a> From<&'a Step> for mca_models::Step<'a> {

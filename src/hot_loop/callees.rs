@@ -10,16 +10,15 @@ use super::weights;
 use crate::cfg::cache::Decoded;
 use crate::cfg::callee::Callee;
 use crate::cfg::calls::Calls;
-use crate::cfg::trips::Trips;
 use crate::object::{Code, demangle};
 
 /// A call that runs less often than this, in a call of its caller, is not looked into.
 const RARE_CALL: f64 = 0.1;
 /// The part of its weight that a callee's loop counts for against its caller's loops, when it is
 /// called from one of those.
-const WITHIN_LOOPS: f64 = 0.4;
+const WITHIN_LOOPS: f64 = 0.25;
 /// The same when it is called before or after the heaviest, as to build a table or to report an error.
-const BESIDE_LOOPS: f64 = 0.25;
+const BESIDE_LOOPS: f64 = 0.1;
 /// How many times the work of one call a function does when it calls itself.
 const RECURSION: f64 = 4.0;
 const MAX_DEPTH: usize = 8;
@@ -94,9 +93,7 @@ impl Tree<'_> {
         let is_marked = |op: usize| marked.is_none_or(|it| it[op]);
         // Called from a loop, its outermost loops go through only a part of the input.
         let scale = |block: usize| match forest.around(block).last().filter(|_| is_in_loop) {
-            Some(it) => {
-                Trips { depth: 1, ..estimate.trips[it] }.count() / estimate.trips[it].count()
-            }
+            Some(it) => estimate.trips[it].when_nested / estimate.trips[it].count,
             None => 1.0,
         };
         let mut own: HashMap<Option<usize>, f64> = HashMap::new();
@@ -104,7 +101,7 @@ impl Tree<'_> {
         for (index, block) in graph.blocks.iter().enumerate() {
             if block.ops.clone().any(is_marked) {
                 *own.entry(forest.owners[index]).or_default() +=
-                    weights::of_block(decoded, index) * scale(index);
+                    estimate.weight(graph, index) * scale(index);
             }
             let targets = block
                 .ops
@@ -149,7 +146,7 @@ impl Tree<'_> {
                 Load { straight, ..best }
             }
             mut best => {
-                let is_close = has_loops && best.heaviest > heaviest * weights::CLOSE;
+                let is_close = has_loops && weights::is_close(heaviest, [best.heaviest]);
                 let rival = best.holders.pop().filter(|_| is_close);
                 Load { straight, heaviest, holders: Vec::new(), rival }
             }

@@ -254,6 +254,13 @@ impl Code<'_> {
     /// How many times the pattern of an array's accesses repeats within one stride.
     fn elements(&self, streams: &[&Stream]) -> Option<u64> {
         let stride = i128::from(stride(streams[0]));
+        // Vectors that overlap the next iteration's are a window into a key or a table.
+        let overlaps = |it: &&Stream| {
+            self.path[it.instruction].shape().vector_bits > 0 && i128::from(it.access.size) > stride
+        };
+        if self.has_lanes && streams.iter().any(overlaps) {
+            return None;
+        }
         let mut lanes = BTreeMap::new();
         let narrowest = streams.iter().filter_map(|stream| self.lane_bytes(stream)).min()?;
         for stream in streams {

@@ -8,8 +8,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use mca_models::Flow;
-use petgraph::algo::dominators;
-use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::graph::NodeIndex;
 
 use super::{Explorer, Heat, Shown, Target, listing};
 use crate::object::Code;
@@ -69,11 +68,7 @@ impl Explorer<'_> {
             .max_by(|a, b| weight(a).partial_cmp(&weight(b)).expect("no share is NaN"));
         let (_, blocks) = heaviest.context("its code runs only on the way to a panic")?;
 
-        let edges = graph.blocks.iter().enumerate().flat_map(|(from, block)| {
-            block.successors.iter().map(move |&to| (from as u32, to as u32))
-        });
-        let edges = DiGraph::<(), ()>::from_edges(edges.chain([(0, 0)]));
-        let tree = dominators::simple_fast(&edges, NodeIndex::new(0));
+        let tree = graph.dominators();
         let above = |block| {
             tree.dominators(NodeIndex::new(block)).into_iter().flatten().map(NodeIndex::index)
         };

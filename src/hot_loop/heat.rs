@@ -78,9 +78,7 @@ fn odds(graph: &Graph, frequencies: &[f64], block: usize, guess: &[f64]) -> Vec<
 impl BlockHeat<'_> {
     /// Of a loop without its inner ones.
     pub fn share_of(&self, forest: &Forest, cycle: usize) -> f64 {
-        let own =
-            forest.cycles[cycle].blocks.iter().filter(|&&it| forest.owners[it] == Some(cycle));
-        own.fold(0.0, |sum, &block| sum + self.shares[block])
+        forest.own_blocks(cycle).fold(0.0, |sum, block| sum + self.shares[block])
     }
 
     /// The one of these loops that has the most samples, if any has some.

@@ -52,6 +52,14 @@ impl<'a> Lines<'a> {
             == Some(Origin::Own)
     }
 
+    /// Whether an op comes from a collection of the standard library, and not from a closure that it calls.
+    pub fn is_in_collection(&self, op: usize) -> bool {
+        let Some(unit) = self.unit else { return false };
+        let files = unit.frames(self.sites[op]).filter_map(|at| unit.file(at));
+        let mut standard = files.take_while(|it| self.sources.origin(it) == Origin::Standard);
+        standard.any(|file| file.iter().any(|folder| folder == "collections"))
+    }
+
     pub fn location(&self, op: usize) -> Option<Location> {
         self.sources.users_line(self.unit?, self.sites[op])
     }

@@ -53,7 +53,7 @@ impl<'a> Ranking<'a> {
     /// `anchor` gives the one of some blocks that paths should go through, if any.
     pub fn of(shown: &'a Shown<'a>, anchor: &dyn Fn(&[usize]) -> Option<usize>) -> Self {
         let Shown { graph, forest, .. } = *shown;
-        let weights = weights::of_loops(shown.decoded);
+        let weights = shown.decoded.estimate().loop_weights(graph, forest);
         let rank = |(index, cycle): (usize, &crate::cfg::loops::Cycle)| {
             // A path passes the hottest inner loop, unless the outer one does more.
             let inner = cycle.children.clone();
@@ -154,13 +154,13 @@ impl<'a> Ranking<'a> {
         (hot, HotReason { lead, versions: Some(family.len()).filter(|&count| count > 1) })
     }
 
-    /// Those of `others` that weigh nearly as much as `hot`, the heaviest first.
+    /// The heaviest of `others`, if `hot` is a close call among them.
     pub fn rivals(&self, hot: usize, others: &HashSet<usize>) -> Vec<usize> {
-        let is_close = |&it: &usize| {
-            !self.family(hot).contains(&it) && self.weight(it) >= self.weight(hot) * weights::CLOSE
-        };
-        let close = others.iter().copied().filter(is_close).sorted();
-        close.sorted_by(|&a, &b| self.weight(b).total_cmp(&self.weight(a))).take(RIVALS).collect()
+        let others = others.iter().copied().filter(|it| !self.family(hot).contains(it)).sorted();
+        let is_close =
+            weights::is_close(self.weight(hot), others.clone().map(|it| self.weight(it)));
+        let heaviest = others.sorted_by(|&a, &b| self.weight(b).total_cmp(&self.weight(a)));
+        heaviest.take(if is_close { RIVALS } else { 0 }).collect()
     }
 
     /// One of `candidates` for each loop of the source, `hot` among them.

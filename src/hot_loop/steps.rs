@@ -108,7 +108,16 @@ impl<'a> Walker<'a> {
             let address = op.instruction.address().wrapping_add(shift);
             let instruction = self.linker.link(&body.code.image, &op.instruction, address);
             let (label, location) = (labels.get(&index).cloned(), lines.location(index));
-            self.steps.push(Step { instruction, taken, label, symbol, role, location });
+            let is_in_collection = lines.is_in_collection(index);
+            self.steps.push(Step {
+                instruction,
+                taken,
+                label,
+                symbol,
+                role,
+                location,
+                is_in_collection,
+            });
             if is_call {
                 self.follow(body, op);
             }

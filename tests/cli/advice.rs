@@ -78,7 +78,9 @@ fn a_false_dependency() {
     check("false-dependency", on_skylake(POPCNT), sound);
     // cvtsi2sd xmm0, rcx; mulsd xmm0, xmm1; movsd [rdi+rcx*8], xmm0
     let converts = on_skylake("f2480f2ac1f20f59c1f20f1104cf48ffc975ed");
-    check("false-dependency", converts, [on_skylake(HORNER)]);
+    // seta al; imul eax, eax
+    let sets_a_byte = on_skylake("0f97c00fafc048ffc975f5");
+    check("false-dependency", converts, [on_skylake(HORNER), sets_a_byte]);
 }
 
 #[test]

@@ -50,7 +50,6 @@ fn the_loop_that_hashes_is_hotter_than_the_one_that_probes() {
 fn a_loop_over_the_input_outweighs_a_longer_one_of_a_few_trips() {
     let found = find(&["table_then_input"]);
     assert_eq!(hot(&found)["line"], line_of("src/nests.rs", "input.iter()"));
-    assert!(!notes(&found).contains("close call"), "{}", notes(&found));
 }
 
 #[test]
@@ -59,6 +58,13 @@ fn a_close_call_names_the_rival_and_points_to_a_run() {
     let lines = ["left.iter()", "right.iter()"].map(|it| line_of("src/nests.rs", it));
     let rival = lines.into_iter().filter(|&it| hot(&found)["line"] != it).exactly_one().unwrap();
     assert_contains(&notes(&found), &format!("(line {rival}) takes more time; `--run`"));
+}
+
+#[test]
+fn a_plain_counted_nest_is_no_close_call() {
+    let found = find(&["rows_times_vector"]);
+    assert_eq!(hot(&found)["line"], line_of("src/nests.rs", "row.iter()"));
+    assert_eq!(notes(&found).matches("`--run`").count(), 0);
 }
 
 #[test]

@@ -56,7 +56,9 @@ pub fn longest(study: &Study) -> Option<Advice> {
     let carriers = carriers(study, chain);
     let (kind, instructions, message) =
         if let Some((index, reg)) = chain.links.iter().find_map(|link| false_input(study, link)) {
-            if code.is_built_for_a_cpu {
+            // No flag makes the compiler clear a register before it writes a part of it.
+            let result = code.steps[index].instruction.calculation().and_then(|it| it.result);
+            if code.is_built_for_a_cpu || result.is_some_and(|(_, bits)| bits < 32) {
                 return None;
             }
             let message = format!(
@@ -68,6 +70,11 @@ pub fn longest(study: &Study) -> Option<Advice> {
             (AdviceKind::FalseDependency, vec![index], message)
         } else if via(Via::FailedForwarding) || via(Via::Memory) && code.has_calls() {
             // A call forces the value into memory, and has advice of its own.
+            return None;
+        } else if members.iter().all(|&index| code.steps[index].is_in_collection)
+            || load.is_some_and(|index| code.steps[index].is_in_collection)
+        {
+            // How a tree or a list is walked is not the user's to change.
             return None;
         } else if via(Via::Memory) {
             let message = "a store-to-load chain: each iteration loads what an earlier one stored, \

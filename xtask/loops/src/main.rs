@@ -32,10 +32,14 @@ macro_rules! cases {
 
 mod held_out;
 mod input;
+mod kernels;
+mod more_tuned;
 mod tuned;
 
 fn main() {
     let wanted = std::env::args().nth(1);
     tuned::run(wanted.as_deref());
+    more_tuned::run(wanted.as_deref());
+    kernels::run(wanted.as_deref());
     held_out::run(wanted.as_deref());
 }

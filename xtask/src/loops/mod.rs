@@ -4,6 +4,9 @@
 //! guesses are made by the library as it is compiled into this task, so a change to them needs no
 //! new run.
 
+mod counts;
+mod fit;
+mod regression;
 mod truth;
 
 use std::collections::{BTreeMap, HashSet};
@@ -28,6 +31,9 @@ pub struct Args {
     /// Only the cases whose names have this
     #[arg(long)]
     only: Option<String>,
+    /// Set the weights of the guesses from the tuned cases, and score nothing
+    #[arg(long, conflicts_with_all = ["held_out", "only"])]
+    fit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,6 +77,11 @@ pub fn run(args: &Args) -> Result<()> {
     cargo_mca::run::check_host()?;
     let cases = Cases::build()?;
     let program = Program { libraries: vec![Library::open(&cases.program)?], ..Program::default() };
+    if args.fit {
+        let tuned = cases.all.iter().filter(|it| !it.is_held_out());
+        let truths: Vec<_> = tuned.map(|it| cases.truth(it)).try_collect()?;
+        return fit::write_weights(&program, &truths);
+    }
     let sources = Sources::under(&cases.folder);
     let (scored, answers) = Default::default();
     let mut scorer =
@@ -172,10 +183,10 @@ impl Scorer<'_> {
         let ran = truth.functions.iter().find(|it| holder.symbol().range.contains(&it.address));
         let share = ran.and_then(|it| it.shares.get(found.index)).copied().unwrap_or(0.0);
         let (best, most) = hottest(sampled);
-        let is_close = function
-            .findings
-            .iter()
-            .any(|it| matches!(it, Finding::CloseCall(_) | Finding::CloseCallee(_)));
+        let is_close = function.findings.iter().any(|it| {
+            use Finding::{CloseCall, CloseCallee, WorkIn};
+            matches!(it, CloseCall(_) | CloseCallee(_) | WorkIn { has_own_loops: true, .. })
+        });
         let verdict = self.answer(Question::Loop, share >= most);
         if sampled.shares.len() > 1 {
             self.answer(Question::AmongSeveral, share >= most);
@@ -202,7 +213,7 @@ impl Scorer<'_> {
             path.steps.iter().map(|it| it.instruction.address()).collect::<HashSet<_>>()
         };
         let shared = found.paths.iter().map(addresses).reduce(|a, b| &a & &b).unwrap_or_default();
-        let runs = shared.iter().filter_map(|it| truth.executions.get(it)).copied();
+        let runs = shared.iter().filter_map(|it| truth.executions.get(it)).map(|it| it.0);
         let Some(iterations) = runs.reduce(f64::min).filter(|_| !case.elements.is_empty()) else {
             return;
         };

@@ -2,7 +2,7 @@
 //!
 //! This takes the steps of `--run` up to the simulation, which would take most of the time.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::process::Command;
@@ -45,8 +45,8 @@ impl Case {
 pub struct Truth {
     /// The hottest first.
     pub functions: Vec<Sampled>,
-    /// How often each instruction runs in one call of the case, by address.
-    pub executions: HashMap<u64, f64>,
+    /// How often each instruction runs in one call of the case, and then jumps, by address.
+    pub executions: BTreeMap<u64, (f64, f64)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,14 +96,13 @@ impl Cases {
         let (profile, executions) = executable.with_code(&named, |code| {
             let (outcome, mut recorder) = cargo_mca::run::run(command, RUN_LIMIT, code)?;
             let mut hot = code.rank(&outcome.profile, &|_| true).hot.remove(0);
-            if !case.elements.is_empty() {
-                let recording = recorder.record(&hot.subject, &hot.sampled_in, 1)?;
-                let recording = recording.context("no call was recorded")?;
-                code.recorded(&mut hot, recording, outcome.profile.samples);
-            }
+            let recording = recorder.record(&hot.subject, &hot.sampled_in, 1)?;
+            let recording = recording.context("no call was recorded")?;
+            code.recorded(&mut hot, recording, outcome.profile.samples);
             let counts = &hot.heat.executions;
-            let calls = counts.get(&hot.subject.entry).map(|it| it.0 as f64);
-            let per_call = counts.iter().filter_map(|(&at, it)| Some((at, it.0 as f64 / calls?)));
+            let calls = counts.get(&hot.subject.entry).map_or(1.0, |it| it.0 as f64);
+            let per_call =
+                counts.iter().map(|(&at, it)| (at, (it.0 as f64 / calls, it.1 as f64 / calls)));
             Ok((outcome.profile, per_call.collect()))
         })?;
         executable.with_code(&all, |code| {

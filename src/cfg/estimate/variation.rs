@@ -6,10 +6,10 @@ use itertools::Itertools;
 use mca_models::{Flow, Operation};
 use mca_sim::{Affine, Effects, Reg, RegClass, Value};
 
-use super::body::Body;
-use super::facts::RESULT_REGISTERS;
-use super::graph::Graph;
-use super::loops::Cycle;
+use crate::cfg::body::Body;
+use crate::cfg::facts::RESULT_REGISTERS;
+use crate::cfg::graph::Graph;
+use crate::cfg::loops::Cycle;
 
 /// Passes over a loop. Each hands values on by one more iteration.
 const PASSES: usize = 3;
@@ -44,11 +44,6 @@ impl Kind {
     const STEPPING: Self =
         Self { variation: Variation::Stepping, is_decoded: false, is_uneven: false };
     const DATA: Self = Self { variation: Variation::Data, ..Self::STEPPING };
-
-    /// Whether it differs with the contents of the input, and not only with its size.
-    pub fn is_contents(self) -> bool {
-        self.variation == Variation::Data && self.is_decoded
-    }
 
     fn join(self, other: Self) -> Self {
         Self {

@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
-use super::graph::Graph;
-use super::loops::Forest;
+use crate::cfg::graph::Graph;
+use crate::cfg::loops::Forest;
 
 /// The passes through a loop that has several entries.
 const ROUNDS: usize = 6;

@@ -6,12 +6,12 @@ use itertools::Itertools;
 use mca_models::Relation;
 use mca_sim::Reg;
 
-use super::body::Body;
-use super::facts::Facts;
-use super::graph::Graph;
-use super::loops::Forest;
-use super::ranges::ones;
-use super::terms::{Claim, Term, Terms};
+use crate::cfg::body::Body;
+use crate::cfg::facts::Facts;
+use crate::cfg::graph::Graph;
+use crate::cfg::loops::Forest;
+use crate::cfg::ranges::ones;
+use crate::cfg::terms::{Claim, Term, Terms};
 
 /// How many blocks before a loop, and how many of its own, are looked at.
 const BLOCKS_BEFORE: usize = 8;
@@ -22,6 +22,7 @@ const BLOCKS_WITHIN: usize = 32;
 pub struct Counter {
     /// The most iterations that it allows.
     pub most: Option<u64>,
+    pub step: u64,
 }
 
 /// The one of a loop's counters with the lowest limit. `changes` are the registers that each
@@ -89,7 +90,7 @@ fn moving(terms: &Terms, first: Claim, second: Claim) -> Option<Counter> {
         [0, step] if step != 0 => (first.sides[1], first.sides[0], step),
         _ => return None,
     };
-    Some(Counter { most: trips(terms, first, [counter, limit], step) })
+    Some(Counter { most: trips(terms, first, [counter, limit], step), step: step.unsigned_abs() })
 }
 
 /// The iterations until the first of a test's `sides` gets to the second.

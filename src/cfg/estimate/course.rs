@@ -1,33 +1,17 @@
-//! How often a loop goes round each time that it is entered, guessed from what ends it.
+//! What ends a loop, and where it lies.
 
 use super::bounds::Counter;
-use super::graph::Graph;
-use super::loops::Forest;
+use super::contents::Contents;
 use super::variation::{Kind, Variation};
+use crate::cfg::graph::Graph;
+use crate::cfg::loops::Forest;
 
-// Trips by what ends the loop. An outermost loop goes through the input, and those in it through parts
-// of that. `cargo xtask loops` scores them.
-const OUTER_COUNTED: f64 = 256.0;
-const OUTER_SEARCHING: f64 = 128.0;
-const OUTER_DATA: f64 = 32.0;
-const OUTER_COMPUTED: f64 = 8.0;
-const INNER_COUNTED: f64 = 16.0;
-const INNER_SEARCHING: f64 = 4.0;
-const INNER_COMPUTED: f64 = 3.0;
-const INNER_DECODED: f64 = 2.0;
-const INNER_DATA: f64 = 2.0;
-/// A counted loop within two others.
-const DEEP_COUNTED: f64 = 6.0;
-/// The part of its trips that is left to a loop whose inner loops go through the input for it.
-const CHUNKED: f64 = 0.125;
-/// The part of its limit that a loop gets to.
-const OF_LIMIT: f64 = 0.7;
 /// A loop with more entries than this is a state machine.
 const MOST_ENTRIES: usize = 2;
 
 /// What ends a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub(super) enum Ending {
     /// A counter or a position that gets to its end.
     Counted,
     /// The same, where the loop around reads that end from its data, as the length of a match or a token.
@@ -40,23 +24,39 @@ pub enum Ending {
     Data,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Trips {
-    pub ending: Ending,
-    /// Where the code before the loop limits its counter.
-    pub most: Option<u64>,
-    /// The loops around it, other than state machines.
-    pub depth: usize,
-    /// Whether it moves on by what its inner loops go through.
-    pub takes_chunks: bool,
+impl Ending {
+    pub const NAMES: [&str; 5] = ["counted", "decoded", "searching", "computed", "ended by data"];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
 }
 
-impl Trips {
+/// How a loop runs.
+pub(super) struct Course {
+    pub ending: Ending,
+    pub counter: Option<Counter>,
+    /// The loops around it, other than state machines.
+    pub depth: usize,
+    /// Whether it moves on by an amount that changes, as when its inner loops go through the data.
+    pub is_uneven: bool,
+    /// Whether the compiler left it unaligned, among loops that it aligned.
+    pub is_cold: bool,
+    /// The edges that leave it, other than for a panic.
+    pub exits: Vec<(usize, usize)>,
+    /// Of its blocks that are in no inner loop.
+    pub own: Contents,
+    /// Its instructions, with those of inner loops.
+    pub size: usize,
+}
+
+impl Course {
     /// `deciders` has those of each loop up to this one, in the order of its blocks.
-    pub(super) fn of(
+    pub fn of(
         graph: &Graph,
         forest: &Forest,
         index: usize,
+        contents: &[Contents],
         deciders: &[Vec<Kind>],
         counter: Option<Counter>,
     ) -> Self {
@@ -83,31 +83,25 @@ impl Trips {
             (None, None) => Ending::Computed,
         };
         let around = forest.around(cycle.headers[0]).skip_while(|&it| it != index).skip(1);
-        let depth = around.filter(|&it| forest.cycles[it].headers.len() <= MOST_ENTRIES).count();
         let mut positions = exits.filter(|it| it.1.variation == Variation::Stepping);
-        let takes_chunks = counter.is_none() && positions.any(|it| it.1.is_uneven);
-        Self { ending, most: counter.and_then(|it| it.most), depth, takes_chunks }
+        let edges =
+            cycle.blocks.iter().flat_map(|&it| graph.live_successors(it).map(move |to| (it, to)));
+        let mut own = Contents::default();
+        forest.own_blocks(index).for_each(|it| own += contents[it]);
+        Self {
+            ending,
+            counter,
+            depth: around.filter(|&it| forest.cycles[it].headers.len() <= MOST_ENTRIES).count(),
+            is_uneven: counter.is_none() && positions.any(|it| it.1.is_uneven),
+            is_cold: false,
+            exits: edges.filter(|it| !cycle.contains(it.1)).collect(),
+            own,
+            size: cycle.blocks.iter().map(|&it| contents[it].ops).sum(),
+        }
     }
 
-    pub fn count(self) -> f64 {
-        let guess = match (self.ending, self.depth) {
-            (Ending::Counted, 0) => OUTER_COUNTED,
-            (Ending::Searching, 0) => OUTER_SEARCHING,
-            (Ending::Data, 0) => OUTER_DATA,
-            (Ending::Computed | Ending::Decoded, 0) => OUTER_COMPUTED,
-            (Ending::Counted, 1) => INNER_COUNTED,
-            (Ending::Counted, _) => DEEP_COUNTED,
-            (Ending::Searching, _) => INNER_SEARCHING,
-            (Ending::Computed, _) => INNER_COMPUTED,
-            (Ending::Decoded, _) => INNER_DECODED,
-            (Ending::Data, _) => INNER_DATA,
-        };
-        let guess = if self.takes_chunks { guess * CHUNKED } else { guess };
-        let limit = self.most.map(|it| it as f64 * OF_LIMIT);
-        let trips = match limit {
-            Some(limit) if self.ending == Ending::Counted && limit < OUTER_COUNTED => limit,
-            limit => guess.min(limit.unwrap_or(guess)),
-        };
-        trips.max(1.0)
+    /// Its most trips, where the code before it limits its counter.
+    pub fn most(&self) -> Option<u64> {
+        self.counter?.most
     }
 }

@@ -1,0 +1,173 @@
+//! The odds of each branch, guessed from what the compiler left.
+
+use itertools::Itertools;
+use mca_models::{Flow, Operation, Operator, Source};
+
+use super::course::Ending;
+use super::evidence::Evidence;
+use super::outlook::Dominated;
+use super::signs::{self, Signs, Weights};
+use super::variation::Variation;
+
+/// What decides a branch.
+pub const SETTINGS: [&str; 5] = ["no loop", "fixed", "counter", "pointers", "contents"];
+
+impl Evidence<'_> {
+    /// Those of a block's successors. A side that panics is never taken.
+    pub(super) fn odds(&self, block: usize, weights: &Weights) -> Vec<f64> {
+        let successors = &self.graph.blocks[block].successors;
+        if successors.len() < 2 {
+            return vec![1.0; successors.len()];
+        }
+        let mut live = self.of_sides(block).into_iter().map(|it| weights.product(&it));
+        let weight = |&next: &usize| match self.graph.blocks[next].dead_end {
+            Some(_) => 0.0,
+            None => live.next().unwrap_or(1.0),
+        };
+        let weights = successors.iter().map(weight).collect_vec();
+        let all = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        weights.into_iter().map(|it| it / all).collect()
+    }
+
+    /// The signs of each successor that doesn't panic, if there are several.
+    pub fn of_sides(&self, block: usize) -> Vec<Signs> {
+        let live = self.graph.live_successors(block).collect_vec();
+        if live.len() < 2 || !self.graph.blocks[block].reachable {
+            return Vec::new();
+        }
+        let ahead = |next: usize| self.outlook.ahead(self.forest, block, next);
+        let most_work = live.iter().map(|&it| ahead(it).work).max().unwrap_or(0);
+        let side = |&next: &usize| {
+            let mut signs = Signs { setting: self.setting(block), found: Vec::new() };
+            self.add_condition(&mut signs, block, next);
+            self.add_layout(&mut signs, block, next);
+            self.add_loops(&mut signs, block, next);
+            self.add_next_block(&mut signs, next);
+            self.add_own_code(&mut signs, block, next);
+            signs.flag("leads to something rare", ahead(next).is_rare);
+            signs.flag("passes the work by", 2 * ahead(next).work < most_work);
+            signs.count("instructions ahead", ahead(next).length);
+            signs
+        };
+        live.iter().map(side).collect()
+    }
+
+    fn setting(&self, block: usize) -> usize {
+        let decider = self.deciders[block];
+        match decider.variation {
+            _ if self.forest.owners[block].is_none() => 0,
+            Variation::Fixed => 1,
+            Variation::Stepping | Variation::Computed => 2,
+            Variation::Data => 3 + usize::from(decider.is_decoded),
+        }
+    }
+
+    fn add_layout(&self, signs: &mut Signs, block: usize, next: usize) {
+        let [from, to] = [block, next].map(|it| &self.graph.blocks[it].ops);
+        if matches!(self.body.ops[from.end - 1].flow, Flow::Branch(_)) && next != block + 1 {
+            signs.flag(if next > block { "jumps forward" } else { "jumps back" }, true);
+            signs.count("blocks jumped over", next.saturating_sub(block + 1));
+        }
+        signs.flag("falls through to the next iteration", self.falls_to_latch(block, next));
+        let before = to.start.checked_sub(1).map(|it| self.body.ops[it].instruction.operation());
+        signs.flag("follows padding", before == Some(Operation::Nop));
+    }
+
+    /// Whether an edge is on a way around a loop whose only jump is the one back.
+    fn falls_to_latch(&self, block: usize, next: usize) -> bool {
+        const LONGEST_WAY: usize = 16;
+        let Some(cycle) = self.forest.owners[block].map(|it| &self.forest.cycles[it]) else {
+            return false;
+        };
+        let successors = |block: usize| &self.graph.blocks[block].successors;
+        let falls = |&to: &usize| cycle.contains(to) && successors(to - 1).contains(&to);
+        let goes_back =
+            |from: usize| successors(from).iter().any(|&it| it <= block && cycle.contains(it));
+        next == block + 1 && (next..).take(LONGEST_WAY).take_while(falls).any(goes_back)
+    }
+
+    fn add_loops(&self, signs: &mut Signs, block: usize, next: usize) {
+        let (forest, own) = (self.forest, self.forest.owners[block]);
+        let left = forest.around(block).take_while(|&it| !forest.cycles[it].contains(next)).count();
+        signs.flag("leaves a loop", left > 0);
+        signs.flag("leaves several loops", left > 1);
+        signs.flag("leaves all loops", left > 0 && forest.owners[next].is_none());
+        signs.flag(
+            "repeats",
+            left == 0 && own.is_some_and(|it| !forest.cycles[it].goes_on_at(next)),
+        );
+        if let Some(course) = self.entered(block, next).map(|it| &self.courses[it]) {
+            signs.flag("enters a loop", true);
+            signs.add(["enters a loop", course.ending.name(), ""], 1.0);
+            signs.add(["enters a loop", "on vectors", ""], f64::from(course.own.vector_ops > 0));
+            signs.add(["enters a loop", "not aligned", ""], f64::from(course.is_cold));
+            signs.add(["enters a loop", "with a limit", ""], f64::from(course.most().is_some()));
+        }
+    }
+
+    /// The inner loop that an edge leads straight into.
+    fn entered(&self, block: usize, next: usize) -> Option<usize> {
+        const LONGEST_WAY_IN: usize = 3;
+        let only = |&block: &usize| self.graph.live_successors(block).exactly_one().ok();
+        let own = self.forest.owners[block];
+        let way = std::iter::successors(Some(next), only).take(LONGEST_WAY_IN);
+        let inner = way.map(|it| self.forest.owners[it]).find(|&it| it != own)??;
+        (self.forest.cycles[inner].parent == own).then_some(inner)
+    }
+
+    fn add_next_block(&self, signs: &mut Signs, next: usize) {
+        let (block, contents) = (&self.graph.blocks[next], self.contents[next]);
+        let (ops, ways) =
+            (&self.body.ops[block.ops.clone()], self.graph.live_successors(next).count());
+        let flow = ops[ops.len() - 1].flow;
+        let mut calculations = ops.iter().filter_map(|it| it.instruction.calculation());
+        let sets_constant = calculations
+            .any(|it| it.operator == Operator::Copy && matches!(it.inputs[0], Source::Constant(_)));
+        let cases = if flow == Flow::IndirectJump { ways } else { 0 };
+        for (name, strength) in [
+            ("instructions", signs::strength(contents.ops as f64)),
+            ("cases", signs::strength(cases as f64)),
+            ("calls", f64::from(contents.calls > 0)),
+            ("grows or frees", f64::from(contents.rare_calls > 0)),
+            ("loads", f64::from(contents.loads > 0)),
+            ("stores", f64::from(contents.stores > 0)),
+            ("sets a constant", f64::from(sets_constant)),
+            ("returns", f64::from(flow == Flow::Return)),
+            ("jumps", f64::from(matches!(flow, Flow::Jump(_)))),
+            ("branches", f64::from(ways == 2)),
+            ("may panic", f64::from(ways < block.successors.len())),
+        ] {
+            signs.add(["next block", name, ""], strength);
+        }
+    }
+
+    /// The code that only this edge leads to, in the block's loop.
+    fn add_own_code(&self, signs: &mut Signs, block: usize, next: usize) {
+        let cycle = |block: usize| self.forest.owners[block].map(|it| &self.forest.cycles[it]);
+        let entered = cycle(next).filter(|it| !it.goes_on_at(next));
+        let is_own = |&from: &usize| from == block || entered.is_some_and(|it| it.contains(from));
+        let predecessors = &self.graph.blocks[next].predecessors;
+        if entered.is_some_and(|it| it.contains(block)) || !predecessors.iter().all(is_own) {
+            signs.flag("joins other ways", true);
+            signs.count("ways joined", predecessors.len() - 1);
+        } else if cycle(block).is_none_or(|it| it.contains(next)) {
+            let Dominated { contents: own, loops, ops_in_loops } = self.outlook.dominated[next];
+            let counts = [
+                ("instructions", own.ops),
+                ("loads", own.loads),
+                ("stores", own.stores),
+                ("vector instructions", own.vector_ops),
+                ("calls", own.calls),
+                ("grows or frees", own.rare_calls),
+                ("instructions in loops", ops_in_loops),
+                ("loops", loops.iter().sum()),
+            ];
+            for (name, count) in counts {
+                signs.add(["own code", name, ""], signs::strength(count as f64));
+            }
+            for (ending, count) in Ending::NAMES.into_iter().zip(loops) {
+                signs.add(["own code", "loops", ending], signs::strength(count as f64));
+            }
+        }
+    }
+}

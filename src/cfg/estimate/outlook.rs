@@ -1,0 +1,116 @@
+//! The code that a block leads to.
+
+use petgraph::graph::NodeIndex;
+
+use super::contents::Contents;
+use super::course::{Course, Ending};
+use crate::cfg::callee::Callee;
+use crate::cfg::graph::Graph;
+use crate::cfg::loops::Forest;
+
+/// The trips that a loop's work is reckoned by, unless it can't make so many.
+const TRIPS: u64 = 16;
+
+/// What lies ahead of a block, up to the end of an iteration of its loop.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ahead {
+    /// Every way on grows, frees or drops something, or runs a loop that the compiler took for cold.
+    pub is_rare: bool,
+    /// The instructions that run in the largest loop that goes through data.
+    pub work: usize,
+    /// The instructions on the longest way.
+    pub length: usize,
+}
+
+/// The code that only one block leads to, other than on the way to a panic.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Dominated {
+    pub contents: Contents,
+    /// By [`Ending`].
+    pub loops: [usize; Ending::NAMES.len()],
+    pub ops_in_loops: usize,
+}
+
+/// By block.
+pub(super) struct Outlook {
+    /// For a loop's header, as seen from outside the loop.
+    ahead: Vec<Ahead>,
+    pub dominated: Vec<Dominated>,
+}
+
+impl Outlook {
+    /// `contents` has those of each block, and `courses` that of each loop.
+    pub fn of(graph: &Graph, forest: &Forest, contents: &[Contents], courses: &[Course]) -> Self {
+        let mut outlook = Self {
+            ahead: vec![Ahead::default(); graph.blocks.len()],
+            dominated: contents
+                .iter()
+                .map(|&contents| Dominated { contents, ..Default::default() })
+                .collect(),
+        };
+        let dominators = graph.dominators();
+        for block in graph.postorder(0, |it| graph.blocks[it].dead_end.is_none()) {
+            let heads = forest.owners[block]
+                .filter(|&it| forest.cycles[it].headers.binary_search(&block).is_ok());
+            outlook.ahead[block] = match heads {
+                Some(index) => outlook.through_loop(forest, index, &courses[index]),
+                None => outlook.through_block(graph, forest, block),
+            };
+            if let Some(index) = heads.filter(|&it| forest.cycles[it].headers[0] == block) {
+                outlook.dominated[block].loops[courses[index].ending as usize] += 1;
+                outlook.dominated[block].ops_in_loops += courses[index].own.ops;
+            }
+            if let Some(dominator) = dominators.immediate_dominator(NodeIndex::new(block)) {
+                let Dominated { contents, loops, ops_in_loops } = outlook.dominated[block];
+                let above = &mut outlook.dominated[dominator.index()];
+                above.contents += contents;
+                above.loops.iter_mut().zip(loops).for_each(|(above, own)| *above += own);
+                above.ops_in_loops += ops_in_loops;
+            }
+        }
+        outlook
+    }
+
+    /// What lies ahead by an edge: nothing, if that ends an iteration of the block's loop.
+    pub fn ahead(&self, forest: &Forest, block: usize, next: usize) -> Ahead {
+        let cycle = forest.owners[block].map(|it| &forest.cycles[it]);
+        if cycle.is_none_or(|it| it.goes_on_at(next)) { self.ahead[next] } else { Ahead::default() }
+    }
+
+    fn through_block(&self, graph: &Graph, forest: &Forest, block: usize) -> Ahead {
+        let onward = graph.live_successors(block).map(|next| self.ahead(forest, block, next));
+        let onward = onward.reduce(Ahead::or).unwrap_or_default();
+        Ahead {
+            is_rare: onward.is_rare || graph.blocks[block].calls.contains(&Callee::Rare),
+            length: onward.length + graph.blocks[block].ops.len(),
+            ..onward
+        }
+    }
+
+    fn through_loop(&self, forest: &Forest, index: usize, course: &Course) -> Ahead {
+        let cycle = &forest.cycles[index];
+        let goes_on =
+            |next: usize| cycle.parent.is_none_or(|it| forest.cycles[it].goes_on_at(next));
+        let exits = course.exits.iter().map(|it| it.1).filter(|&it| goes_on(it));
+        let after = exits.map(|it| self.ahead[it]).reduce(Ahead::or).unwrap_or_default();
+        let trips = match course.ending == Ending::Counted || course.depth == 0 {
+            true => course.most().map_or(TRIPS, |it| it.min(TRIPS)) as usize,
+            false => 0,
+        };
+        Ahead {
+            is_rare: course.is_cold,
+            work: after.work.max(course.size * trips),
+            length: after.length + course.size,
+        }
+    }
+}
+
+impl Ahead {
+    fn or(self, other: Self) -> Self {
+        Self {
+            is_rare: self.is_rare && other.is_rare,
+            work: self.work.max(other.work),
+            length: self.length.max(other.length),
+        }
+    }
+}

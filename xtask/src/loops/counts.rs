@@ -1,0 +1,90 @@
+//! How a function's branches and loops ran in one case.
+
+use cargo_mca::cfg::cache::Decoded;
+use itertools::Itertools;
+
+use super::truth::Truth;
+
+/// With less of the samples than this in its hottest loop, a function's loops are told apart by their instructions.
+const SAMPLED: f64 = 0.03;
+
+pub struct Counts<'a> {
+    decoded: &'a Decoded,
+    truth: &'a Truth,
+    /// For each block, how often it went to each successor.
+    edges: Vec<Vec<f64>>,
+}
+
+impl<'a> Counts<'a> {
+    pub fn of(decoded @ Decoded { body, graph, .. }: &'a Decoded, truth: &'a Truth) -> Self {
+        let counts = |op: usize| {
+            truth.executions.get(&body.ops[op].instruction.address()).copied().unwrap_or_default()
+        };
+        let edges = graph.blocks.iter().map(|block| {
+            let (runs, jumps) = counts(block.ops.end - 1);
+            let is_branch = body.ops[block.ops.end - 1].instruction.branch_condition().is_some();
+            if is_branch && block.successors.len() == 2 {
+                return vec![runs - jumps, jumps];
+            }
+            let cases =
+                block.successors.iter().map(|&it| counts(graph.blocks[it].ops.start).0.min(runs));
+            let all = cases.clone().sum::<f64>().max(f64::MIN_POSITIVE);
+            cases.map(|it| runs * it / all).collect()
+        });
+        Self { decoded, truth, edges: edges.collect() }
+    }
+
+    /// Of the sides that don't panic, if the block ran.
+    pub fn odds(&self, block: usize) -> Option<Vec<f64>> {
+        let blocks = &self.decoded.graph.blocks;
+        let sides = blocks[block].successors.iter().zip(&self.edges[block]);
+        shares(sides.filter(|it| blocks[*it.0].dead_end.is_none()).map(|it| *it.1).collect())
+    }
+
+    /// If the loop was entered.
+    pub fn trips(&self, index: usize) -> Option<f64> {
+        let (blocks, cycle) = (&self.decoded.graph.blocks, &self.decoded.forest.cycles[index]);
+        let (mut entries, mut passes) = (0.0, 0.0);
+        for &header in &cycle.headers {
+            for &from in &blocks[header].predecessors {
+                let side = blocks[from].successors.iter().position(|&it| it == header)?;
+                passes += self.edges[from][side];
+                entries += if cycle.contains(from) { 0.0 } else { self.edges[from][side] };
+            }
+        }
+        (entries > 0.0).then(|| passes / entries)
+    }
+
+    /// How far each loop counts as the hottest, if any ran. One with half the time counts for a quarter.
+    pub fn heat(&self) -> Option<Vec<f64>> {
+        let Decoded { body, graph, forest, .. } = self.decoded;
+        let all = 0..forest.cycles.len();
+        let sampled = self.truth.functions.iter().find(|it| {
+            body.range().contains(&it.address)
+                && it.shares.len() == all.len()
+                && it.shares.iter().any(|&it| it >= SAMPLED)
+        });
+        let work = |block: usize| {
+            self.edges[block].iter().sum::<f64>() * graph.blocks[block].ops.len() as f64
+        };
+        let mut times: Vec<f64> =
+            all.clone().map(|it| forest.own_blocks(it).map(work).sum()).collect();
+        let numbered = all.sorted_by_key(|&it| forest.cycles[it].blocks[0]);
+        numbered
+            .zip(sampled.iter().flat_map(|it| &it.shares))
+            .for_each(|(at, &share)| times[at] = share);
+        shares(times.into_iter().map(|it| it * it).collect())
+    }
+
+    /// The function's share of the case's instructions.
+    pub fn share(&self) -> f64 {
+        let own = self.truth.executions.range(self.decoded.body.range().clone());
+        own.map(|it| it.1.0).sum::<f64>()
+            / self.truth.executions.values().map(|it| it.0).sum::<f64>()
+    }
+}
+
+fn shares(counts: Vec<f64>) -> Option<Vec<f64>> {
+    let all: f64 = counts.iter().sum();
+    (all > 0.0).then(|| counts.into_iter().map(|it| it / all).collect())
+}

@@ -1,0 +1,127 @@
+//! Ridge regression over signs.
+//!
+//! A sign has one weight for all settings and a further one for each, and all are drawn toward zero.
+//! So a sign that few functions have gets little weight.
+
+use std::collections::BTreeMap;
+
+use cargo_mca::cfg::estimate::signs::{Name, Signs};
+use itertools::Itertools;
+
+const STEPS: usize = 1500;
+
+pub struct Example {
+    pub outcomes: Vec<Outcome>,
+    pub importance: f64,
+}
+
+pub struct Outcome {
+    pub signs: Vec<Signs>,
+    /// What the weights of the signs are added to.
+    pub offset: f64,
+    pub seen: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Link {
+    /// A sum predicts what was seen.
+    Linear,
+    /// The sums are the logarithms of the odds of an example's outcomes.
+    Logistic,
+}
+
+/// For each sign, its weight in each setting.
+pub struct Table {
+    settings: &'static [&'static str],
+    weights: BTreeMap<Name, Vec<f64>>,
+}
+
+impl Table {
+    /// `penalty` is how strongly weights are drawn toward zero, in examples.
+    pub fn fit(
+        examples: &[Example],
+        settings: &'static [&'static str],
+        penalty: f64,
+        link: Link,
+    ) -> Self {
+        let all = examples.iter().flat_map(|it| &it.outcomes).flat_map(|it| &it.signs);
+        let names = all.flat_map(|it| &it.found).map(|it| it.0).sorted().dedup();
+        let width = settings.len() + 1;
+        let rows: BTreeMap<_, _> = names.zip((0..).step_by(width)).collect();
+        let terms = |outcome: &Outcome| {
+            let mut terms = BTreeMap::new();
+            for Signs { setting, found } in &outcome.signs {
+                for (name, strength) in found {
+                    for at in [rows[name], rows[name] + 1 + setting] {
+                        *terms.entry(at).or_insert(0.0) += strength;
+                    }
+                }
+            }
+            terms.into_iter().collect()
+        };
+        let terms = examples.iter().map(|it| it.outcomes.iter().map(terms).collect()).collect_vec();
+        let fitted = descend(examples, &terms, rows.len() * width, penalty, link);
+        let row = |at: usize| fitted[at + 1..at + width].iter().map(|it| fitted[at] + it).collect();
+        Self { settings, weights: rows.into_iter().map(|(name, at)| (name, row(at))).collect() }
+    }
+
+    pub fn add(&mut self, other: Self, times: f64) {
+        for (name, row) in other.weights {
+            let own = self.weights.entry(name).or_insert_with(|| vec![0.0; row.len()]);
+            own.iter_mut().zip(row).for_each(|(own, other)| *own += times * other);
+        }
+    }
+
+    pub fn csv(&self) -> String {
+        let line = |(name, row): (&Name, &Vec<f64>)| {
+            let cells = row.iter().map(|it| (it * 100.0).round() / 100.0 + 0.0);
+            format!("{},{}\n", name.join(","), cells.format(","))
+        };
+        format!("sign,,,{}\n{}", self.settings.join(","), self.weights.iter().map(line).join(""))
+    }
+}
+
+/// The weights that an outcome's sum has, each with its factor.
+type Terms = Vec<(usize, f64)>;
+
+/// Gradient descent with momentum, each weight's step within a bound on its curvature. With either
+/// link, the gradient is the error times each factor.
+fn descend(
+    examples: &[Example],
+    terms: &[Vec<Terms>],
+    count: usize,
+    penalty: f64,
+    link: Link,
+) -> Vec<f64> {
+    let mut curvature = vec![penalty; count];
+    for (example, outcomes) in examples.iter().zip(terms) {
+        for terms in outcomes {
+            let sum = example.importance * terms.iter().map(|it| it.1.abs()).sum::<f64>();
+            terms.iter().for_each(|&(at, factor)| curvature[at] += factor.abs() * sum);
+        }
+    }
+    let (mut weights, mut last) = (vec![0.0; count], vec![0.0; count]);
+    for step in 0..STEPS {
+        let mut gradient = weights.iter().map(|it| it * penalty).collect_vec();
+        for (Example { outcomes, importance }, terms) in examples.iter().zip(terms) {
+            let sum = |(outcome, terms): (&Outcome, &Terms)| {
+                terms.iter().fold(outcome.offset, |sum, it| sum + weights[it.0] * it.1)
+            };
+            let mut predicted = outcomes.iter().zip(terms).map(sum).collect_vec();
+            if link == Link::Logistic {
+                let all: f64 = predicted.iter().map(|it| it.exp()).sum();
+                predicted.iter_mut().for_each(|it| *it = it.exp() / all);
+            }
+            for ((outcome, terms), predicted) in outcomes.iter().zip(terms).zip(predicted) {
+                let error = importance * (predicted - outcome.seen);
+                terms.iter().for_each(|it| gradient[it.0] += error * it.1);
+            }
+        }
+        let momentum = step as f64 / (step as f64 + 3.0);
+        for (at, weight) in weights.iter_mut().enumerate() {
+            let next = *weight - gradient[at] / curvature[at];
+            *weight = next + momentum * (next - std::mem::replace(&mut last[at], next));
+        }
+    }
+    last
+}
