@@ -68,6 +68,20 @@ fn a_plain_counted_nest_is_no_close_call() {
 }
 
 #[test]
+fn the_way_down_a_tree_is_not_hotter_than_the_walk_over_its_entries() {
+    assert_contains(description(hot(&find(&["total"]))), "outer loop");
+}
+
+#[test]
+fn how_a_standard_collection_is_walked_gets_no_advice() {
+    let found = find(&["total", "--loop", "all"]);
+    let results = found["loops"].as_array().unwrap().iter().map(|it| &it["results"][0]);
+    let chains = results.filter(|it| it["bottleneck"]["kind"] == "dependency").collect_vec();
+    assert!(!chains.is_empty());
+    chains.iter().for_each(|it| assert!(!it["advice"].to_string().contains("pointer-chase")));
+}
+
+#[test]
 fn the_loop_of_a_callee_that_does_the_work_is_shown() {
     let found = find(&["checksums"]);
     assert_contains(&notes(&found), "a loop in `user::calls::checksum`");
@@ -190,4 +204,13 @@ fn bytes_that_get_into_a_vector_in_pairs_are_elements_each() {
 #[test]
 fn a_loop_that_neither_counts_nor_walks_an_array_has_no_elements() {
     assert_eq!(hot(&find(&["chain_length"]))["elements_per_iteration"], Value::Null);
+}
+
+#[test]
+fn a_key_that_vectors_slide_over_is_not_the_input() {
+    // As XXH3 has it: 16 bytes of input meet 16 of a key that moves by 8.
+    let source = "f: movdqu xmm1, [rdi]\nmovdqu xmm2, [rdx]\npxor xmm1, xmm2\npaddq xmm0, xmm1\n\
+                  add rdi, 16\nadd rdx, 8\ndec rsi\njnz f\nret\n";
+    let found = function(mca(["--file", "-", "--arch", "SKL"]).stdin(source));
+    assert_eq!(hot(&found)["elements_per_iteration"], 2.0);
 }

@@ -13,6 +13,7 @@ use crate::cfg::graph::Graph;
 pub(super) struct Contents {
     pub ops: usize,
     pub loads: usize,
+    pub loaded_bytes: usize,
     pub stores: usize,
     pub vector_ops: usize,
     pub calls: usize,
@@ -23,6 +24,7 @@ impl AddAssign for Contents {
     fn add_assign(&mut self, other: Self) {
         self.ops += other.ops;
         self.loads += other.loads;
+        self.loaded_bytes += other.loaded_bytes;
         self.stores += other.stores;
         self.vector_ops += other.vector_ops;
         self.calls += other.calls;
@@ -35,11 +37,13 @@ impl Contents {
     pub fn of(body: &Body, graph: &Graph, effects: &[Effects], block: usize) -> Self {
         let block = &graph.blocks[block];
         let accesses = effects[block.ops.clone()].iter().flat_map(|it| &it.accesses);
+        let loads = accesses.clone().filter(|it| !it.is_store);
         let shapes = body.ops[block.ops.clone()].iter().map(|it| it.instruction.shape());
         let calls = |kind| block.calls.iter().filter(|&&it| it == kind).count();
         Self {
             ops: block.ops.len(),
-            loads: accesses.clone().filter(|it| !it.is_store).count(),
+            loads: loads.clone().count(),
+            loaded_bytes: loads.map(|it| usize::from(it.size)).sum(),
             stores: accesses.filter(|it| it.is_store).count(),
             vector_ops: shapes.filter(|it| it.vector_bits > 0).count(),
             calls: calls(Callee::Ordinary),

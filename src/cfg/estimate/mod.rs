@@ -25,9 +25,12 @@ use super::loops::Forest;
 const CALL: f64 = 10.0;
 /// A loop's chance of being the hottest goes with its weight to this power, in cross-validation.
 pub const TRUST: f64 = 0.67;
+/// How much likelier a jump must seem before a path takes it. A near tie goes to the side that is laid out
+/// next, which honours `#[cold]` and keeps a small edit from changing the path that a gate compares.
+const FALL_THROUGH: f64 = 1.5;
 
 pub struct Estimate {
-    /// For each block, those of its successors.
+    /// For each block, those of its successors, as paths go by them.
     pub odds: Vec<Vec<f64>>,
     /// For each block, its runs in one call.
     pub runs: Vec<f64>,
@@ -44,6 +47,7 @@ impl Estimate {
         let trips = (0..forest.cycles.len()).map(|it| evidence.trips(it, trips)).collect_vec();
         let counts = trips.iter().map(|it| it.count).collect_vec();
         let runs = frequencies::spread(graph, forest, &odds, &counts);
+        let odds = odds.iter().enumerate().map(|it| favour_fall_through(graph, it)).collect();
         Self { odds, runs, trips, changes: evidence.changes }
     }
 
@@ -58,4 +62,11 @@ impl Estimate {
         let weight = |index| forest.own_blocks(index).map(|it| self.weight(graph, it)).sum();
         (0..forest.cycles.len()).map(weight).collect()
     }
+}
+
+fn favour_fall_through(graph: &Graph, (block, odds): (usize, &Vec<f64>)) -> Vec<f64> {
+    let sides = graph.blocks[block].successors.iter().zip(odds);
+    let weights = sides.map(|(&next, it)| if next == block + 1 { it * FALL_THROUGH } else { *it });
+    let all = weights.clone().sum::<f64>().max(f64::MIN_POSITIVE);
+    weights.map(|it| it / all).collect()
 }

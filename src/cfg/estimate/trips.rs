@@ -2,8 +2,10 @@
 
 use itertools::Itertools;
 use mca_models::{Flow, Operation};
+use mca_sim::{Reg, RegClass, Value};
 
 use super::bounds::Counter;
+use super::contents::Contents;
 use super::course::{Course, Ending};
 use super::evidence::Evidence;
 use super::signs::{self, Signs, Weights};
@@ -23,7 +25,8 @@ pub struct Trips {
 
 impl Evidence<'_> {
     pub(super) fn trips(&self, index: usize, weights: &Weights) -> Trips {
-        let most = self.courses[index].most().map_or(f64::MAX, |it| it as f64);
+        let most = self.descends(index).then_some(1).or(self.courses[index].most());
+        let most = most.map_or(f64::MAX, |it| it as f64);
         let count = |signs: &Signs| weights.product(signs).min(most).max(1.0);
         let signs = self.of_loop(index);
         Trips { count: count(&signs), when_nested: count(&Signs { setting: 1, ..signs }) }
@@ -37,6 +40,7 @@ impl Evidence<'_> {
         signs.flag("not aligned", course.is_cold);
         signs.flag("several entries", cycle.headers.len() > 1);
         signs.flag("takes chunks", self.takes_chunks(index));
+        signs.flag("follows a wider loop", self.follows_wider_loop(index));
         signs.flag("moves unevenly", course.is_uneven);
         signs.count("exits", course.exits.len());
         signs.count("places left for", course.exits.iter().unique_by(|it| it.1).count());
@@ -50,6 +54,41 @@ impl Evidence<'_> {
         self.add_work(&mut signs, index);
         self.add_nesting(&mut signs, index);
         signs
+    }
+
+    /// Whether it is an inner loop that follows a pointer so many times and does nothing else. That is the way
+    /// down to a B-tree's next leaf, and most subtrees are one level high.
+    fn descends(&self, index: usize) -> bool {
+        let (cycle, course) = (&self.forest.cycles[index], &self.courses[index]);
+        let only_follows = |&(reg, value): &(Reg, Value)| match value {
+            Value::Loaded(_) => true,
+            Value::Affine(sum) => sum.index.is_none(),
+            Value::Unknown => reg.class() == RegClass::Other,
+        };
+        let mut writes = self.graph.ops(&cycle.blocks).flat_map(|op| &self.effects[op].writes);
+        let Contents { loads, stores, calls, .. } = course.own;
+        (cycle.parent.is_some() && cycle.blocks.len() == 1 && course.ending == Ending::Counted)
+            && (loads > 0 && stores + calls == 0)
+            && writes.all(only_follows)
+    }
+
+    /// Whether a loop shortly before it loads several times as much, and so may leave it only a remainder.
+    fn follows_wider_loop(&self, index: usize) -> bool {
+        const NEIGHBOURS: usize = 4;
+        const TIMES: usize = 4;
+        let cycles = &self.forest.cycles;
+        let is_plain = |it: usize| {
+            cycles[it].children.is_empty() && self.courses[it].ending == Ending::Counted
+        };
+        let is_before = |it: usize| {
+            cycles[it].parent == cycles[index].parent
+                && cycles[it].blocks[0] < cycles[index].blocks[0]
+        };
+        let bytes = |it: usize| self.courses[it].own.loaded_bytes;
+        let mut near = index.saturating_sub(NEIGHBOURS)..cycles.len().min(index + 1 + NEIGHBOURS);
+        is_plain(index)
+            && bytes(index) > 0
+            && near.any(|it| is_plain(it) && is_before(it) && bytes(it) >= TIMES * bytes(index))
     }
 
     /// Whether it moves on by what its inner loops go through.

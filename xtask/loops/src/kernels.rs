@@ -1,5 +1,6 @@
 //! Plain loops, as users write them. The odds and trips were set by these too.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::hint::black_box;
 
 use crate::input::*;
@@ -247,6 +248,33 @@ cases! {
             }
         }
         alive
+    }
+    tree_values [] (v: BTreeMap<u32, u64> = numbers().into_iter().zip(0..3000).collect()) {
+        v.values().sum::<u64>()
+    }
+    tree_gaps [] (v: BTreeSet<u32> = numbers().into_iter().take(3000).collect()) {
+        let (mut last, mut widest) = (0, 0);
+        for &it in v {
+            (last, widest) = (it, widest.max(it - last));
+        }
+        widest
+    }
+    table_entries [] (v: HashMap<u32, u64> = numbers().into_iter().zip(0..3000).collect()) {
+        v.iter().map(|(&key, value)| u64::from(key) * value).max()
+    }
+    window_maxima [] (v: [u32] = numbers()) {
+        let (mut window, mut sum) = (VecDeque::<usize>::new(), 0_u32);
+        for (at, &value) in v.iter().enumerate() {
+            while window.back().is_some_and(|&it| v[it] <= value) {
+                window.pop_back();
+            }
+            window.push_back(at);
+            if window[0] + 64 <= at {
+                window.pop_front();
+            }
+            sum ^= v[window[0]];
+        }
+        sum
     }
     rare_division [] (v: [u32] = numbers()) {
         v.iter().fold(1_u32, |sum, &it| match it % 512 == 77 {
