@@ -1,7 +1,7 @@
 //! A loop's uops as they would be after a change to its source, so that a gain can be simulated.
 
 use itertools::Itertools;
-use mca_sim::{Block, Branch, Fusion, Instruction, Output, PortSet, Reg, Uop, UopKind};
+use mca_sim::{Block, Branch, Fusion, Instruction, Output, PortSet, Reg, RegClass, Uop, UopKind};
 
 /// The block without the instructions at these positions, in ascending order. The code closes up.
 pub fn without(block: &Block, removed: &[usize]) -> Block {
@@ -37,8 +37,7 @@ pub fn multiply_instead(instruction: &mut Instruction, ports: PortSet) {
         instruction.uops.iter().filter(|uop| uop.kind == UopKind::Compute).collect_vec();
     let inputs = operation.iter().flat_map(|uop| &uop.inputs).map(|input| input.reg);
     let outputs = operation.iter().flat_map(|uop| &uop.outputs).map(|output| output.reg).unique();
-    let own =
-        |reg: &Reg| reg.class() == mca_sim::RegClass::Temporary && outputs.clone().contains(reg);
+    let own = |reg: &Reg| reg.class() == RegClass::Temporary && outputs.clone().contains(reg);
     let multiply = Uop {
         ports,
         inputs: inputs.unique().filter(|reg| !own(reg)).map_into().collect(),
@@ -67,6 +66,31 @@ pub fn keep_in_register(instruction: &mut Instruction, slot: Reg) {
         (uop.kind, uop.ports, uop.extra_port_cycles) = (UopKind::Compute, PortSet::NONE, 0);
         uop.fusion = if position == 0 { Fusion::Separate } else { Fusion::Fused };
     }
+}
+
+/// Does without a move from or to the register `slot`, as a register allocator would: what made the value writes
+/// the slot, or what uses it reads the slot. Returns whether the move is then needless.
+pub fn coalesce(block: &mut Block, at: usize, slot: Reg) -> bool {
+    let [Uop { inputs, outputs, .. }] = &block.instructions[at].uops[..] else { return false };
+    let results = outputs.iter().copied().filter(|it| it.reg.class() != RegClass::Temporary);
+    let (&[input], Ok(output)) = (&inputs[..], results.exactly_one()) else { return false };
+    let (before, after) = block.instructions.split_at_mut(at);
+    if output.reg == slot {
+        let mut earlier = before.iter_mut().flat_map(|it| &mut it.uops).rev();
+        let writes = |uop: &mut Uop| {
+            let made = *uop.outputs.iter().find(|it| it.reg == input.reg)?;
+            uop.outputs.push(Output { reg: slot, ..made });
+            Some(())
+        };
+        return earlier.find_map(writes).is_some();
+    }
+    for uop in after[1..].iter_mut().flat_map(|it| &mut it.uops) {
+        uop.inputs.iter_mut().filter(|it| it.reg == output.reg).for_each(|it| it.reg = slot);
+        if uop.outputs.iter().any(|it| it.reg == output.reg) {
+            return true;
+        }
+    }
+    false
 }
 
 /// The block on vectors twice as wide, which does the work of two iterations. The instructions at the

@@ -94,6 +94,33 @@ fn placement() {
 }
 
 #[test]
+fn the_moves_of_spills_go_with_them() {
+    let registers = "rbx rcx rdx rbp rdi r8 r9 r10 r11 r12 r13 r14 r15".split(' ');
+    let kept = registers.map(|it| format!("add {it}, rsi\n"));
+    let spilt =
+        (0..30).map(|it| format!("mov rax, [rsp+8*{it}]\nnot rax\nmov [rsp+8*{it}], rax\n"));
+    let source = format!("f: {}dec rsi\njnz f\nret\n", kept.chain(spilt).collect::<String>());
+    let advice = check("spill", mca(["--file", "-", "--arch", "ICL"]).stdin(source), []);
+    // 44 uops are left, for four ports.
+    assert!((11.0..12.5).contains(&advice["cycles_per_iteration"].as_f64().unwrap()), "{advice}");
+}
+
+#[test]
+fn a_jump_through_a_table_is_not_free_on_sorted_data() {
+    let arms = (0..4).map(|it| format!(".L{it}: add rdx, {it}\ninc rdi\ndec rsi\njnz f\nret\n"));
+    let source = format!(
+        ".globl f\nf: movzx eax, byte ptr [rdi]\nand eax, 3\njmp qword ptr [8*rax + .Ltable]\n{}\
+         .section .rodata\n.Ltable: .quad .L0, .L1, .L2, .L3\n",
+        arms.collect::<String>()
+    );
+    let promised = |bubble: &str| {
+        let run = mca(["--file", "-", "--arch", "ZEN3", "--branches", "random", "--set", bubble]);
+        check("mispredictions", run.stdin(&*source), [])["cycles_per_iteration"].as_f64().unwrap()
+    };
+    assert!(promised("indirect_bubble=2") > promised("indirect_bubble=0") + 1.5);
+}
+
+#[test]
 fn sse2_on_a_core_with_avx2() {
     // movups xmm0, [rdi]; addps xmm0, xmm1; movups [rdi], xmm0; add rdi, 16
     const SSE2: &str = "0f10070f58c10f11074883c71048ffc975ee";

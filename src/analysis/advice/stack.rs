@@ -1,5 +1,7 @@
 //! Advice about calls, and about values that go through the stack.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use mca_models::{Flow, Operation};
 use mca_sim::{Block, Reg, RegClass, Stream};
@@ -38,24 +40,20 @@ fn slots<'a>(code: &'a Code) -> Vec<&'a Stream> {
 /// The loop with these slots in registers, and without the instructions at the `removed` positions.
 fn unspilled(study: &Study, slots: &[&Stream], removed: &[usize]) -> Block {
     let mut block = study.block.clone();
-    let offsets = slots.iter().map(|it| it.offset).unique().collect_vec();
-    for (offset, number) in offsets.into_iter().zip(SPARE_REGISTERS) {
-        let users = slots.iter().filter(|it| it.offset == offset).map(|it| it.instruction).dedup();
-        users.for_each(|at| {
-            edits::keep_in_register(&mut block.instructions[at], Reg::other(number))
-        });
+    let offsets = slots.iter().map(|it| it.offset).unique();
+    let spare = SPARE_REGISTERS.map(Reg::other).chain(SPARE_REGISTERS.map(Reg::integer));
+    let registers: HashMap<_, _> = offsets.zip(spare).collect();
+    let users = slots.iter().filter_map(|it| Some((it.instruction, *registers.get(&it.offset)?)));
+    let mut removed = removed.to_vec();
+    for (at, slot) in users.unique_by(|it| it.0).sorted_by_key(|it| it.0) {
+        edits::keep_in_register(&mut block.instructions[at], slot);
+        if study.code.operation(at) == Operation::Move && edits::coalesce(&mut block, at, slot) {
+            block.instructions[at].uops.iter_mut().for_each(|uop| uop.outputs.clear());
+            removed.push(at);
+        }
     }
-    // A value that is only reloaded would stay in its register, and need no move either.
-    let is_stored =
-        |stream: &&Stream| slots.iter().any(|it| it.access.is_store && it.offset == stream.offset);
-    let reloads = slots
-        .iter()
-        .copied()
-        .filter(|it| !is_stored(it) && study.code.operation(it.instruction) == Operation::Move);
-    for at in reloads.map(|it| it.instruction) {
-        block.instructions[at].uops.iter_mut().for_each(|uop| uop.inputs.clear());
-    }
-    edits::without(&block, removed)
+    removed.sort_unstable();
+    edits::without(&block, &removed)
 }
 
 /// Calls that the user can do something about: small functions of Rust, pointers, and some of libm.

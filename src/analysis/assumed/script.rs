@@ -71,7 +71,14 @@ impl<'a> Script<'a> {
             let blocks = self.define(previous, (steps, is_taken))?;
             self.lowered.insert(key, blocks);
         }
-        let foresight = if self.predicts_all { Foresight::Right } else { foresight };
+        let is_indirect =
+            steps.last().is_some_and(|it| it.instruction.flow() == Flow::IndirectJump);
+        let foresight = match foresight {
+            _ if !self.predicts_all => foresight,
+            // The right one of several targets still takes longer to find than an only one.
+            Foresight::Wrong | Foresight::AmongTargets if is_indirect => Foresight::AmongTargets,
+            _ => Foresight::Right,
+        };
         for lowered in &self.lowered[&key] {
             let (next, foresight) =
                 lowered.next.map_or((next, foresight), |it| (it, Foresight::Right));
