@@ -57,6 +57,17 @@ fn a_chain_that_they_would_not() {
 }
 
 #[test]
+fn a_list_could_be_a_vec_and_a_walk_through_a_table_could_not() {
+    let suggests_a_vec =
+        |code| check("pointer-chase", on_skylake(code), []).to_string().contains("`Vec`");
+    assert!(suggests_a_vec(LINKED_LIST));
+    // mov rax, [rdi+rax*8]
+    assert!(!suggests_a_vec("488b04c748ffc975f7"));
+    // mov rax, [rax]; add rax, [rdi]; add rdi, 8
+    assert!(!suggests_a_vec("488b004803074883c70848ffc975f1"));
+}
+
+#[test]
 fn a_chain_through_memory() {
     // add [rdi], rax. Then the same with add rdi, 8.
     check("memory-chain", on_skylake("48010748ffc975f8"), [on_skylake("4801074883c70848ffc975f4")]);

@@ -89,9 +89,14 @@ pub fn longest(study: &Study) -> Option<Advice> {
             );
             (AdviceKind::Accumulators, members, message)
         } else if let Some(load) = load {
-            let message = "each load's address comes from the load before, so they can't overlap; \
-                           follow several independent chains in one loop";
-            (AdviceKind::PointerChase, vec![load], message.into())
+            let remedy = match members == [load] && is_through_a_pointer(study, load) {
+                true => "keep the items of this list in a `Vec`, or walk several lists in one loop",
+                false => "follow several independent chains in one loop",
+            };
+            let message = format!(
+                "each load's address comes from the load before, so they can't overlap; {remedy}"
+            );
+            (AdviceKind::PointerChase, vec![load], message)
         } else if members.iter().any(|&index| overhead::is_divide(code.operation(index))) {
             return None;
         } else {
@@ -118,6 +123,12 @@ fn load_on(study: &Study, chain: &Chain) -> Option<usize> {
     };
     let mut loads = study.code.walk.streams.iter().filter(|stream| !stream.access.is_store);
     loads.find(takes_address).map(|stream| stream.instruction)
+}
+
+/// Whether a load reads a field of what a register points to, and not an entry of a table.
+fn is_through_a_pointer(study: &Study, load: usize) -> bool {
+    let streams = study.code.walk.streams.iter().filter(|it| it.instruction as usize == load);
+    streams.filter_map(|it| it.access.address).any(|address| address.index.is_none())
 }
 
 /// The instruction and register of a link, if the instruction has no use for that value.
