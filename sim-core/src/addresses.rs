@@ -4,6 +4,7 @@
 //! Each unknown stands as a random 64-bit number, so that the sum is one number too: two values
 //! with the same sum lie at a known distance, and any others are taken to be far apart. The result
 //! of an operation that isn't a sum is a new unknown, the same whenever its inputs are the same.
+//! A value that is kept at a fixed address, as a spilled counter is, stays what it was.
 
 use crate::hash::mix;
 use crate::{Access, Affine, Effects, Reg, RegClass, Stream, Value, Walk};
@@ -54,12 +55,25 @@ pub(crate) struct Visit {
     pub depends_on_data: bool,
     /// The identity of the value that was read or written.
     content: u64,
+    /// The value that a load found, if the loop had stored it from a register.
+    reloaded: Option<Symbolic>,
 }
 
 impl Visit {
     pub fn stride(&self) -> Option<i64> {
         self.address.distance_from(self.previous)
     }
+}
+
+/// What a store left in memory.
+#[derive(Clone, Copy)]
+struct Stored {
+    address: Symbolic,
+    size: u16,
+    content: u64,
+    /// The value, if it is a copy of a general register.
+    value: Option<Symbolic>,
+    is_data: bool,
 }
 
 /// What the registers hold before the loop.
@@ -78,8 +92,7 @@ struct Interpreter {
     /// Whether each register holds data that the loop loaded.
     holds_data: [bool; 256],
     visits: Vec<Visit>,
-    /// The address, size and content of every store so far.
-    stores: Vec<(Symbolic, u16, u64)>,
+    stores: Vec<Stored>,
     reads_data: Vec<bool>,
 }
 
@@ -95,6 +108,7 @@ impl Interpreter {
                 address: Symbolic::default(),
                 depends_on_data: false,
                 content: 0,
+                reloaded: None,
             }));
         }
         Self {
@@ -125,14 +139,23 @@ impl Interpreter {
     }
 
     /// The identity of what a load finds: that of the last store to touch it, else of its address.
-    fn load(&self, address: Symbolic, size: u16) -> u64 {
+    /// With it comes that store, if it wrote exactly these bytes.
+    fn load(&self, address: Symbolic, size: u16) -> (u64, Option<Stored>) {
         let recent = self.stores.iter().rev().take(RECENT_STORES);
-        let mut touching = recent.filter_map(|&(start, length, content)| {
-            let offset = address.distance_from(start)?;
-            (-i64::from(size) < offset && offset < i64::from(length))
-                .then(|| mix(content, offset as u64))
+        let mut touching = recent.filter_map(|store| {
+            let offset = address.distance_from(store.address)?;
+            let is_whole = offset == 0 && size == store.size;
+            (-i64::from(size) < offset && offset < i64::from(store.size))
+                .then(|| (mix(store.content, offset as u64), is_whole.then_some(*store)))
         });
-        mix(touching.next().unwrap_or_else(|| address.identity()), size.into())
+        let (content, store) = touching.next().unwrap_or_else(|| (address.identity(), None));
+        (mix(content, size.into()), store)
+    }
+
+    /// The value that a plain store of a general register writes. As elsewhere, 32 bits hold all of it.
+    fn stored_value(&self, effects: &Effects, size: u16) -> Option<Symbolic> {
+        let reg = effects.stored_register().filter(|reg| reg.class() == RegClass::Integer)?;
+        (effects.writes.is_empty() && matches!(size, 4 | 8)).then(|| self.value(reg))
     }
 
     fn pass(&mut self, code: &[&Effects], is_first: bool) {
@@ -148,17 +171,22 @@ impl Interpreter {
                 let address =
                     access.address.map_or(Symbolic::unknown(inputs), |a| self.evaluate(a));
                 let depends_on_data = access.address.is_none_or(|affine| self.uses_data(affine));
-                let content =
-                    if access.is_store { inputs } else { self.load(address, access.size) };
-                let visit = &mut self.visits[next_visit];
-                if access.is_store {
-                    self.stores.push((address, access.size, content));
+                let Access { size, is_store, .. } = *access;
+                let (content, source) =
+                    if is_store { (inputs, None) } else { self.load(address, size) };
+                let source =
+                    source.filter(|_| is_first || address == self.visits[next_visit].address);
+                if is_store {
+                    let value = self.stored_value(effects, size);
+                    self.stores.push(Stored { address, size, content, value, is_data });
                 } else {
-                    is_data |= !is_first && content != visit.content;
+                    let is_new = !is_first && content != self.visits[next_visit].content;
+                    is_data |= source.map_or(is_new, |store| store.is_data);
                     inputs = mix(inputs, content);
                 }
-                *visit =
-                    Visit { previous: visit.address, address, depends_on_data, content, ..*visit };
+                let visit = &mut self.visits[next_visit];
+                let (previous, reloaded) = (visit.address, source.and_then(|store| store.value));
+                *visit = Visit { previous, address, depends_on_data, content, reloaded, ..*visit };
                 next_visit += 1;
             }
             self.reads_data[position] = is_data;
@@ -171,8 +199,9 @@ impl Interpreter {
             .map(|&(reg, value)| match value {
                 Value::Affine(affine) => (reg, self.evaluate(affine), self.uses_data(affine)),
                 Value::Loaded(index) if usize::from(index) < effects.accesses.len() => {
-                    let content = self.visits[first_visit + usize::from(index)].content;
-                    (reg, Symbolic::unknown(content), is_data)
+                    let Visit { content, reloaded, .. } =
+                        self.visits[first_visit + usize::from(index)];
+                    (reg, reloaded.unwrap_or(Symbolic::unknown(content)), is_data)
                 }
                 _ => (reg, Symbolic::unknown(mix(inputs, reg.0.into())), is_data),
             })

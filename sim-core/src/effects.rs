@@ -60,6 +60,18 @@ pub struct Effects {
     pub writes: SmallVec<[(Reg, Value); 3]>,
 }
 
+impl Effects {
+    /// The register that a store takes its data from, if that is all the instruction does with memory.
+    pub(crate) fn stored_register(&self) -> Option<Reg> {
+        let [access] = self.accesses[..] else { return None };
+        let Affine { base, index, .. } = access.address?;
+        let is_address =
+            |reg: Reg| base == Some(reg) || index.is_some_and(|(index, _)| index == reg);
+        let mut data = self.reads.iter().copied().filter(|&reg| !is_address(reg));
+        data.next().filter(|_| data.next().is_none())
+    }
+}
+
 /// How one [`Access`] moves through memory from one iteration of a loop to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stream {

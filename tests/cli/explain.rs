@@ -161,6 +161,19 @@ fn what_depends_on_data_is_pointed_out() {
 }
 
 #[test]
+fn a_counter_on_the_stack_is_no_data_and_data_on_the_stack_still_is() {
+    let remarks = |code| on_skylake(code).stdout().matches("data-dependent").count();
+    // mov [rsp+8], rcx; add rax, [rdi+rcx]; mov rcx, [rsp+8]; add rcx, 8; cmp rcx, rdx; jne
+    assert_eq!(remarks("48894c24084803040f488b4c24084883c1084839d175e9"), 0);
+    // add rax, [rdi]; add rdi, 8; dec qword [rsp+8]; jne
+    assert_eq!(remarks("4803074883c70848ff4c240875f2"), 0);
+    // mov rcx, [rsp+8]; mov rcx, [rcx]; mov [rsp+8], rcx; test rcx, rcx; jne
+    assert_eq!(remarks("488b4c2408488b0948894c24084885c975ee"), 2);
+    // mov rcx, [rsp+8]; add rax, [rsi+rcx]; mov rcx, [rdi]; mov [rsp+8], rcx; add rdi, 8; dec rdx; jne
+    assert_eq!(remarks("488b4c24084803040e488b0f48894c24084883c70848ffca75e6"), 1);
+}
+
+#[test]
 fn guesses_and_assumptions_are_marked() {
     assert_contains(&on_skylake("f3a4").stdout(), "assumed: `rep movsb");
     assert!(!on_skylake(SQUARE).stdout().contains("assumed:"));

@@ -57,7 +57,8 @@ impl Tracker {
             addresses.push(address);
             let entry = (mix(0, address) >> 32) as usize % REMEMBERED;
             if access.is_store {
-                let data = stored_register(effects).map_or(stand_in(inputs), |reg| self.value(reg));
+                let data =
+                    effects.stored_register().map_or(stand_in(inputs), |reg| self.value(reg));
                 self.stored[entry] = (address, data);
             } else {
                 let (at, data) = self.stored[entry];
@@ -75,15 +76,6 @@ impl Tracker {
             self.registers[usize::from(reg.0)] = value;
         }
     }
-}
-
-/// The register that an instruction stores, if that is all it does with memory.
-fn stored_register(effects: &Effects) -> Option<Reg> {
-    let [access] = effects.accesses[..] else { return None };
-    let Affine { base, index, .. } = access.address?;
-    let is_address = |reg: Reg| base == Some(reg) || index.is_some_and(|(index, _)| index == reg);
-    let mut data = effects.reads.iter().copied().filter(|&reg| !is_address(reg));
-    data.next().filter(|_| data.next().is_none())
 }
 
 /// The distance from one address to another.
@@ -105,7 +97,7 @@ pub enum Movement {
 }
 
 /// How each access of a loop of these instructions moves, in program order. Unlike
-/// [`walk`](crate::walk), it follows values through memory.
+/// [`walk`](crate::walk), it tells a stride that the code doesn't state from no stride at all.
 pub fn movements<'a>(code: impl IntoIterator<Item = &'a Effects> + Clone) -> Vec<Movement> {
     let mut tracker = Tracker::new();
     let [_, first, second, third] = [(); 4].map(|()| {

@@ -127,7 +127,7 @@ fn load_on(study: &Study, chain: &Chain) -> Option<usize> {
 
 /// Whether a load reads a field of what a register points to, and not an entry of a table.
 fn is_through_a_pointer(study: &Study, load: usize) -> bool {
-    let streams = study.code.walk.streams.iter().filter(|it| it.instruction as usize == load);
+    let streams = study.code.walk.streams.iter().filter(|it| it.instruction == load);
     streams.filter_map(|it| it.access.address).any(|address| address.index.is_none())
 }
 
