@@ -1,7 +1,6 @@
 //! What is known of the registers along one path, from its instructions and its branches.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use mca_models::{Calculation, Condition, Flow, Isa, Operator, Relation, Source};
 use mca_sim::{Access, Effects, Reg, RegClass};
 

@@ -4,8 +4,7 @@
 //! sides, and those of their inputs where the operation can be undone. An empty set is a
 //! contradiction. Whatever isn't understood stays possible, so no real input is ever ruled out.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use mca_models::{Condition, Operator, Relation};
 
 use super::ranges::{Ranges, ones};
