@@ -171,22 +171,22 @@ impl Interpreter {
                 let address =
                     access.address.map_or(Symbolic::unknown(inputs), |a| self.evaluate(a));
                 let depends_on_data = access.address.is_none_or(|affine| self.uses_data(affine));
-                let Access { size, is_store, .. } = *access;
-                let (content, source) =
-                    if is_store { (inputs, None) } else { self.load(address, size) };
-                let source =
-                    source.filter(|_| is_first || address == self.visits[next_visit].address);
-                if is_store {
+                let (last, size) = (self.visits[next_visit], access.size);
+                let (content, reloaded) = if access.is_store {
                     let value = self.stored_value(effects, size);
-                    self.stores.push(Stored { address, size, content, value, is_data });
+                    self.stores.push(Stored { address, size, content: inputs, value, is_data });
+                    (inputs, None)
                 } else {
-                    let is_new = !is_first && content != self.visits[next_visit].content;
-                    is_data |= source.map_or(is_new, |store| store.is_data);
+                    let (content, store) = self.load(address, size);
+                    // Only a fixed address holds a variable. An array's elements stay data.
+                    let store = store.filter(|_| is_first || address == last.address);
+                    is_data |= store.map_or(!is_first && content != last.content, |it| it.is_data);
                     inputs = mix(inputs, content);
-                }
-                let visit = &mut self.visits[next_visit];
-                let (previous, reloaded) = (visit.address, source.and_then(|store| store.value));
-                *visit = Visit { previous, address, depends_on_data, content, reloaded, ..*visit };
+                    (content, store.and_then(|it| it.value))
+                };
+                let previous = last.address;
+                self.visits[next_visit] =
+                    Visit { previous, address, depends_on_data, content, reloaded, ..last };
                 next_visit += 1;
             }
             self.reads_data[position] = is_data;

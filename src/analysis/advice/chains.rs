@@ -72,7 +72,7 @@ pub fn longest(study: &Study) -> Option<Advice> {
             // A call forces the value into memory, and has advice of its own.
             return None;
         } else if members.iter().all(|&index| code.steps[index].is_in_collection)
-            || load.is_some_and(|index| code.steps[index].is_in_collection)
+            || load.is_some_and(|load| code.steps[load.instruction].is_in_collection)
         {
             // How a tree or a list is walked is not the user's to change.
             return None;
@@ -89,14 +89,15 @@ pub fn longest(study: &Study) -> Option<Advice> {
             );
             (AdviceKind::Accumulators, members, message)
         } else if let Some(load) = load {
-            let remedy = match members == [load] && is_through_a_pointer(study, load) {
+            let is_indexed = load.access.address.is_some_and(|address| address.index.is_some());
+            let remedy = match members == [load.instruction] && !is_indexed {
                 true => "keep the items of this list in a `Vec`, or walk several lists in one loop",
                 false => "follow several independent chains in one loop",
             };
             let message = format!(
                 "each load's address comes from the load before, so they can't overlap; {remedy}"
             );
-            (AdviceKind::PointerChase, vec![load], message)
+            (AdviceKind::PointerChase, vec![load.instruction], message)
         } else if members.iter().any(|&index| overhead::is_divide(code.operation(index))) {
             return None;
         } else {
@@ -110,7 +111,7 @@ pub fn longest(study: &Study) -> Option<Advice> {
 }
 
 /// A load whose address and result are both on the chain.
-fn load_on(study: &Study, chain: &Chain) -> Option<usize> {
+fn load_on(study: &Study, chain: &Chain) -> Option<Stream> {
     let inputs = chain.links.iter().filter_map(|link| match link.via {
         Via::Register(reg) => Some((link.to.instruction as usize, reg)),
         _ => None,
@@ -122,13 +123,7 @@ fn load_on(study: &Study, chain: &Chain) -> Option<usize> {
         regs.iter().flatten().any(|&reg| inputs.contains(&(stream.instruction, reg)))
     };
     let mut loads = study.code.walk.streams.iter().filter(|stream| !stream.access.is_store);
-    loads.find(takes_address).map(|stream| stream.instruction)
-}
-
-/// Whether a load reads a field of what a register points to, and not an entry of a table.
-fn is_through_a_pointer(study: &Study, load: usize) -> bool {
-    let streams = study.code.walk.streams.iter().filter(|it| it.instruction == load);
-    streams.filter_map(|it| it.access.address).any(|address| address.index.is_none())
+    loads.find(takes_address).copied()
 }
 
 /// The instruction and register of a link, if the instruction has no use for that value.
